@@ -1,0 +1,3 @@
+extends: resnet18
+model:
+  backbone: efficientnet_b0

@@ -1,0 +1,3 @@
+extends: resnet18
+model:
+  backbone: mobilenetv2_100

@@ -1,0 +1,3 @@
+extends: resnet18
+model:
+  backbone: mobilenetv3_large_100

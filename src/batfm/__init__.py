@@ -1,0 +1,39 @@
+"""Turn unlabelled bat recordings into a foundation model.
+
+Each name loads on first use, so that `import batfm` does not import torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "BatfmError": "errors",
+    "Encoder": "models.encoder",
+    "Grid": "spectrogram.grid",
+    "Policy": "augment.policy",
+    "SpectrogramDualView": "augment.dual_view",
+    "catalog": "corpus.catalog",
+    "demo": "quickstart",
+    "embed": "evaluate.embed",
+    "load": "models.loading",
+    "probe": "evaluate.probe",
+    "report": "evaluate.report",
+    "shard": "shards.build",
+    "simulate": "audio.simulator.survey",
+    "spectrograms": "corpus.spectrograms",
+    "split": "corpus.split",
+    "train": "pretrain.train",
+    "verify": "shards.verify",
+    "views": "pretrain.views",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'batfm' has no attribute {name!r}")
+    return getattr(import_module(f"batfm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

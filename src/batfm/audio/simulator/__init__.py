@@ -1,0 +1,1 @@
+"""Simulated recordings whose species, calls and buzzes are known."""

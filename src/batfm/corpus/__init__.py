@@ -1,0 +1,1 @@
+"""Steps from manifest to manifest: catalog, split, precomputed spectrograms."""

@@ -1,0 +1,93 @@
+"""`catalog`: a folder → a manifest, from headers alone."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from batfm.audio.metadata import describe
+from batfm.audio.recording import open_recording
+from batfm.errors import BatfmError
+from batfm.formats.inputs import Inputs, Source, check_readable, is_image
+from batfm.formats.label_table import join_labels
+from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
+from batfm.parallel import map_recordings
+from batfm.progress import say, track
+from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
+
+
+def catalog(
+    source: Source,
+    out: PathLike,
+    *,
+    labels: PathLike | None = None,
+    label_from_folder: bool = False,
+    time_expansion: float | None = None,
+    workers: int | None = None,
+) -> Outcome:
+    """Write a line for each readable recording under `source`.
+
+    A label comes from the first of: a manual ID in the `labels` table, the folder's name, a manual
+    ID in the file, an automatic ID in the table, an automatic ID in the file.
+    """
+    inputs = Inputs(source)
+    path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
+    tops = {os.path.abspath(name) for name in inputs.named}
+    table = _read_table(Path(labels), inputs) if labels else {}
+
+    def read(entry: Entry) -> Entry:
+        given = entry.fields.copy()
+        folder = os.path.dirname(entry.path)
+        if label_from_folder and folder not in tops:
+            given |= {"label": os.path.basename(folder), "label_source": "folder"}
+        given = _overlay(given, table.get(entry.path, {}))
+        found = _read_header(Entry(entry.path, given), time_expansion)
+        return Entry(entry.path, _overlay(found, given))
+
+    with open_ledger(ledger_beside(path)) as ledger, write_manifest(path) as manifest:
+        results = track(map_recordings(read, inputs, workers), "Reading headers", len(inputs))
+        for _, entry in ledger.sift(results, inputs.passed_over):
+            manifest.write(entry)
+    return Outcome(path, manifest.count, ledger.count)
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    """`top` wins, except that an automatic ID never replaces a person's."""
+    if (
+        top.get("label_source") == "auto"
+        and base.get("label")
+        and base.get("label_source") != "auto"
+    ):
+        top = {key: value for key, value in top.items() if not key.startswith("label")}
+    return base | top
+
+
+def _read_header(entry: Entry, time_expansion: float | None) -> dict[str, Any]:
+    name = os.path.basename(entry.path)
+    if is_image(entry.path):
+        check_readable(entry.path)
+        fields = describe({}, name)
+        if batbot := re.match(r"(.+)\.\d+of\d+\.", entry.path):
+            fields["source_path"] = batbot[1]
+    else:
+        with open_recording(entry, time_expansion) as recording:
+            rate_hz = recording.rate_hz
+            fields = describe(recording.tags, name) | {
+                "duration_s": round(recording.duration_s, 6),
+                "sample_rate_hz": int(rate_hz) if rate_hz == int(rate_hz) else rate_hz,
+            }
+            if rate_hz != recording.header_hz:
+                fields["time_expansion"] = round(rate_hz / recording.header_hz, 3)
+    return fields | {"size_bytes": os.path.getsize(entry.path)}
+
+
+def _read_table(table: Path, inputs: Inputs) -> dict[str, dict[str, Any]]:
+    joined, unmatched = join_labels(table, (entry.path for entry in inputs))
+    if not joined:
+        example = f", such as {unmatched[0][1]!r}," if unmatched else ""
+        raise BatfmError(f"{table}: none of its rows{example} names one of the recordings")
+    if unmatched:
+        rows = ", ".join(f"line {line} ({name!r})" for line, name in unmatched[:5])
+        say(f"{table}: {len(unmatched)} of its rows name no recording here: {rows}")
+    return joined

@@ -1,0 +1,71 @@
+"""`spectrograms`: recordings → PNG images that carry their grid, and a manifest of them."""
+
+import os
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from batfm.formats.inputs import Inputs, Source
+from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
+from batfm.parallel import map_recordings
+from batfm.progress import track
+from batfm.spectrogram.grid import AnyGrid, Grid
+from batfm.spectrogram.images import write_picture
+from batfm.spectrogram.pictures import infer_grid, pictures
+from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.ledger import LEDGER_NAME, Outcome, open_ledger
+from batfm.storage.lock import sole_writer
+
+_SEGMENTS_AN_IMAGE = 6
+_AUDIO_ONLY = ("size_bytes", "sample_rate_hz", "time_expansion")
+
+
+def spectrograms(
+    source: Source,
+    out: PathLike,
+    *,
+    time_expansion: float | None = None,
+    workers: int | None = None,
+) -> Outcome:
+    """Write an image for each recording, or for each minute of a long one."""
+    folder = Path(out).absolute()
+    inputs = Inputs(source, exclude=folder)
+    path = output_file(Path(out, "manifest.jsonl"), MANIFEST_SUFFIXES, inputs.named)
+    grid = infer_grid(inputs, workers)
+
+    def draw(entry: Entry) -> list[Entry]:
+        return list(_write_images(entry, folder, grid, time_expansion))
+
+    with (
+        sole_writer(folder),
+        open_ledger(folder / LEDGER_NAME) as ledger,
+        write_manifest(path) as manifest,
+    ):
+        results = track(map_recordings(draw, inputs, workers), "Spectrograms", len(inputs))
+        for _, images in ledger.sift(results, inputs.passed_over):
+            for image in images:
+                manifest.write(image)
+    return Outcome(path, len(inputs) + len(inputs.passed_over) - ledger.count, ledger.count)
+
+
+def _write_images(
+    entry: Entry, folder: Path, grid: AnyGrid, time_expansion: float | None
+) -> Iterator[Entry]:
+    # The hash keeps equal names from different folders apart, and spreads millions of files.
+    digest = blake2b(os.fsencode(entry.path), digest_size=6).hexdigest()
+    stem = f"{Path(entry.path).stem[:50]}-{digest}"
+    fields = {key: value for key, value in entry.fields.items() if key not in _AUDIO_ONLY}
+    fields |= {"source_path": entry.get("source_path") or entry.path, "grid": grid.model_dump()}
+    segments, column, part = pictures(entry, grid, time_expansion), 0, 0
+    while batch := list(islice(segments, _SEGMENTS_AN_IMAGE)):
+        picture = np.concatenate(batch, axis=1)
+        path = folder / "images" / digest[:2] / f"{stem}{f'-{part}' * bool(part)}.png"
+        write_picture(path, picture, grid)
+        if isinstance(grid, Grid):
+            start_s, duration_s = (round(n * grid.hop_s, 6) for n in (column, picture.shape[1]))
+            fields = fields | {"offset_s": start_s, "duration_s": duration_s}
+        yield Entry(str(path), fields)
+        column, part = column + picture.shape[1], part + 1

@@ -1,0 +1,27 @@
+"""Errors that the user can mend. Any other exception is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BatfmError(Exception):
+    """The job cannot be done. The message names the cause in one line."""
+
+
+class BadRecording(BatfmError):
+    """One recording cannot be used. A batch writes the cause to its ledger and goes on."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no choice is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def check_version(what: object, found: object, newest: int) -> None:
+    """Refuse a stored format that this release does not know."""
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise BatfmError(
+            f"{what}: format version {found!r}, but this batfm reads up to {newest}; upgrade batfm"
+        )

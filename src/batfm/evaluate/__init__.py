@@ -1,0 +1,1 @@
+"""Embeddings, the linear probe, health metrics and reports."""

@@ -1,0 +1,62 @@
+"""`report`: one self-contained HTML page for runs or a probe."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from batfm.evaluate.charts import COLOURS, curves
+from batfm.evaluate.health import Sign, health_signs
+from batfm.formats.config import flatten
+from batfm.formats.run import Run
+from batfm.storage.atomic import PathLike, output_file, write_text
+
+
+@dataclass(frozen=True)
+class _RunView:
+    name: str
+    facts: dict[str, Any]
+    settings: dict[str, Any]
+    metrics: list[dict[str, Any]]
+    signs: list[Sign]
+    probe: dict[str, Any] | None
+
+
+def report(
+    runs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    probes: Sequence[dict[str, Any]] = (),
+    notes: Sequence[str] = (),
+) -> Path:
+    """Show the runs' curves and health, best probe first, and any `probe` results side by side."""
+    path = output_file(out, (".html", ".htm"))
+    folders = [runs] if isinstance(runs, str | os.PathLike) else runs
+    views = [_view(Run(Path(folder))) for folder in folders]
+    views.sort(key=lambda view: -view.probe["balanced_accuracy"] if view.probe else 1)
+    pages = Environment(
+        loader=PackageLoader("batfm.evaluate", "."), autoescape=True, undefined=StrictUndefined
+    )
+    pages.filters["percent"] = lambda share: f"{share:.1%}"
+    page = pages.get_template("report.html").render(
+        runs=views,
+        charts=curves([view.metrics for view in views]),
+        colours=COLOURS,
+        probes=probes,
+        notes=notes,
+        splits={view.probe["split_id"] for view in views if view.probe},
+    )
+    write_text(path, page)
+    return path
+
+
+def _view(run: Run) -> _RunView:
+    facts, metrics, probes = run.read_facts(), run.read_metrics(), run.read_probes()
+    settings = flatten(facts["config"])
+    signs = health_signs(metrics, settings["moco.head_dim"], settings["data.batch_size"])
+    return _RunView(
+        str(run.folder), facts, settings, metrics, signs, probes[-1] if probes else None
+    )

@@ -1,0 +1,139 @@
+"""Config files: YAML that may extend another file or a preset, then `key=value` overrides."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path
+from statistics import mean
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from batfm.errors import BatfmError, did_you_mean
+from batfm.formats.text import read_text
+from batfm.storage.atomic import PathLike
+
+_PACKAGE = Path(__file__).parents[1]
+_IN_WHEEL = _PACKAGE / "presets"
+PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "configs"
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
+FullPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
+
+
+class Section(BaseModel):
+    """Settings whose unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+S = TypeVar("S", bound=Section)
+
+
+def read_layers(config: PathLike, _chain: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
+    """The dotted keys of a file or preset, after those of the files that it extends."""
+    path = _find(str(config), _chain[-1].parent if _chain else Path())
+    if path.resolve() in _chain:
+        raise BatfmError(f"{path}: this config extends itself")
+    try:
+        node = yaml.compose(read_text(path), yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise BatfmError(f"{where}: not valid YAML ({getattr(error, 'problem', error)})") from None
+    if not isinstance(node, yaml.MappingNode):
+        raise BatfmError(f"{path}: a config is YAML with `key: value` lines")
+    layer: dict[str, Any] = {}
+    for key, value, line in _leaves(node, path):
+        if key in layer:
+            raise BatfmError(f"{path}, line {line}: {key} is set twice")
+        layer[key] = value
+    parent = layer.pop("extends", None)
+    return [*(read_layers(parent, (*_chain, path.resolve())) if parent else []), layer]
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    layer = {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise BatfmError(f"{override!r}: a setting is written key=value, as in seed=1")
+        layer[key.strip()] = None if value in _NULLS else value
+    return layer
+
+
+def build(model: type[S], settings: Mapping[str, Any]) -> S:
+    """Check dotted `settings` against `model`, which also converts text to each key's type."""
+    known = list(dotted_keys(model))
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        if key not in known:
+            if value is None and any(name.startswith(f"{key}.") for name in known):
+                continue  # a section whose lines are all commented out
+            raise BatfmError(f"unknown config key {key!r}.{_suggest(key, known)}")
+        *sections, leaf = key.split(".")
+        target = nested
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[leaf] = value
+    return validate(model, nested)
+
+
+def validate(model: type[S], values: Mapping[str, Any]) -> S:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise BatfmError(f"{key}={first['input']!r}: {message}" if key else message) from None
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat
+
+
+def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from dotted_keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _suggest(key: str, known: list[str]) -> str:
+    """Weigh the last word most: `lr` and `trainer.lr` both mean `optimizer.lr`."""
+
+    def likeness(name: str) -> float:
+        pairs = [(key, name), *2 * [(key.split(".")[-1], name.split(".")[-1])]]
+        return mean(SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
+
+    best = max(known, key=likeness)
+    return f" Did you mean {best!r}?" if likeness(best) > 0.5 else " docs/config.md lists them."
+
+
+def _find(name: str, folder: Path) -> Path:
+    presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
+    if (folder / name).is_file():
+        return folder / name
+    if name in presets:
+        return presets[name]
+    hint = did_you_mean(Path(name).stem, presets) or f" The presets: {', '.join(sorted(presets))}."
+    raise BatfmError(f"{name}: no such config file or preset.{hint}")
+
+
+def _leaves(node: yaml.MappingNode, path: Path, prefix: str = "") -> Iterator[tuple[str, Any, int]]:
+    """Values stay text, so that YAML cannot turn `1e-3` into a string or `007` into seven."""
+    for name, value in node.value:
+        key, line = f"{prefix}{name.value}", name.start_mark.line + 1
+        if isinstance(value, yaml.ScalarNode):
+            yield key, None if value.value in _NULLS else value.value, line
+        elif isinstance(value, yaml.MappingNode) and not prefix:
+            yield from _leaves(value, path, f"{key}.")
+        else:
+            raise BatfmError(f"{path}, line {line}: {key} takes a single value")

@@ -1,0 +1,141 @@
+"""A table of labels (plain, Kaleidoscope, SonoBat or NABat), joined to files by name."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batfm.errors import BatfmError
+from batfm.formats.species import best_label
+from batfm.formats.tables import read_rows
+from batfm.formats.times import parse_time
+
+_FILE = (
+    *("path", "file_path", "filepath", "out_file_fs", "in_file", "filename", "file_name", "file"),
+    *("audio_recording_name", "recording", "recording_name", "wav"),
+)
+_PLAIN = ("label", "labels", "species", "species_code", "class")
+_MANUAL = ("manual_id", "species_manual_id", *_PLAIN)
+_AUTO = ("auto_id", "species_auto_id", "sppaccp")
+_KNOWN = {
+    "site": ("site", "site_name", "location_name"),
+    "device": ("device", "detector_serial_number"),
+    "group": ("group",),
+    "time": ("timestamp", "datetime", "recording_time", "audio_recording_time"),
+    "lat": ("lat", "latitude"),
+    "lon": ("lon", "lng", "long", "longitude"),
+    "sample_rate_hz": ("sample_rate_hz",),
+}
+_RANGES = {"lat": (-90, 90), "lon": (-180, 360), "sample_rate_hz": (1000, 1e7)}
+_READ = {"date", "time", "folder", *_FILE, *_MANUAL, *_AUTO}.union(*_KNOWN.values())
+_EMPTY = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+
+@dataclass
+class _Row:
+    line: int
+    name: str
+    fields: dict[str, Any]
+
+
+def join_labels(
+    table: Path, paths: Iterable[str]
+) -> tuple[dict[str, dict[str, Any]], list[tuple[int, str]]]:
+    """The manifest keys of each path that the table names, and the rows that name no file."""
+    by_stem: dict[str, list[str]] = {}
+    for path in paths:
+        by_stem.setdefault(_parts(path)[0], []).append(path)
+    joined: dict[str, dict[str, Any]] = {}
+    unmatched = []
+    for row in _rows(table):
+        wanted = _parts(row.name)
+        depth = {path: _shared(wanted, _parts(path)) for path in by_stem.get(wanted[0], [])}
+        best = [path for path in depth if depth[path] == max(depth.values())]
+        if len({tuple(_parts(path)) for path in best}) > 1:
+            raise BatfmError(
+                f"{table}, line {row.line}: {row.name!r} could be {best[0]} or {best[1]}; "
+                "put the folder in front of the name"
+            )
+        if not best:
+            unmatched.append((row.line, row.name))
+        for path in best:
+            joined[path] = merge_labels(joined.get(path, {}), row.fields)
+    return joined, unmatched
+
+
+def merge_labels(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Two rows for one file: IDs of equal rank add up, and a manual ID outranks the other."""
+    merged = earlier | later
+    ids: dict[str, list[str]] = {"manual": [], "auto": []}
+    for fields in (earlier, later):
+        if label := fields.get("label"):
+            ids[fields["label_source"]] += label if isinstance(label, list) else [label]
+    return merged | best_label(",".join(ids["manual"]), ",".join(ids["auto"]))
+
+
+def _parts(path: str) -> list[str]:
+    """The stem, then the folders from the innermost out, in any letter case."""
+    path = unicodedata.normalize("NFC", path).casefold()
+    path = re.sub(r"\.(wav|wave|flac|w4v|wac|png|jpe?g|npy)$", "", path)
+    return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")][::-1] or [""]
+
+
+def _shared(ours: list[str], theirs: list[str]) -> int:
+    pairs = list(zip(ours, theirs, strict=False))
+    return next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def _is_header(keys: list[str]) -> bool:
+    return any(key in _FILE for key in keys) and len(list(filter(None, keys))) > 1
+
+
+def _rows(table: Path) -> Iterable[_Row]:
+    expected = "a column of file names (file, path, IN FILE…) and one of labels"
+    for line, cells in read_rows(table, _is_header, expected):
+        is_vendors = any(key in cells for key in _AUTO)
+        cells = {key: cell for key, cell in cells.items() if cell.casefold() not in _EMPTY}
+        name = _first(cells, _FILE) or ""
+        if folder := cells.get("folder"):
+            name = f"{folder}/{name}"
+        fields: dict[str, Any] = best_label(_first(cells, _MANUAL), _first(cells, _AUTO))
+        known = {key: _first(cells, titles) for key, titles in _KNOWN.items()}
+        if not is_vendors:  # whose dozens of measurement columns would swamp the manifest
+            fields |= {key: cell for key, cell in cells.items() if key not in _READ}
+            known["time"] = known["time"] or _date_and_time(cells)
+        try:
+            fields |= {key: _typed(key, cell) for key, cell in known.items() if cell}
+        except ValueError as error:
+            raise BatfmError(f"{table}, line {line}: {error}") from None
+        yield _Row(line, name, fields)
+
+
+def _first(cells: dict[str, str], titles: Iterable[str]) -> str | None:
+    return next((cells[title] for title in titles if title in cells), None)
+
+
+def _date_and_time(cells: dict[str, str]) -> str | None:
+    """A date with no time of day cannot place a recording in a night, so it is not a `time`."""
+    if "time" not in cells:
+        return None
+    return f"{cells.get('date', '').removesuffix(' 00:00:00')} {cells['time']}"
+
+
+def _typed(key: str, cell: str) -> Any:
+    if key == "time":
+        return parse_time(cell).isoformat()
+    if key not in _RANGES:
+        return cell
+    digits = re.sub(r"\s", "", cell).replace("−", "-")
+    if key == "sample_rate_hz":  # 384,000 and 384.000 cannot be decimals here
+        digits = re.sub(r"[.,'](?=\d{3}\b)", "", digits)
+    try:
+        value = float(digits.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    low, high = _RANGES[key]
+    if not low <= value <= high:
+        raise ValueError(f"{key} must be a number from {low} to {high:.0f}, not {cell!r}")
+    return round(value) if key == "sample_rate_hz" else value

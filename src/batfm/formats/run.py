@@ -1,0 +1,97 @@
+"""The run folder's layout. See docs/formats.md."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batfm.errors import BatfmError, check_version
+from batfm.storage.atomic import write_text
+
+RUN_VERSION = 1
+PROBE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "config.yaml"
+
+    @property
+    def facts(self) -> Path:
+        return self.folder / "run.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def trained_on(self) -> Path:
+        return self.folder / "trained_on.npy"
+
+    @property
+    def metrics(self) -> Path:
+        return self.folder / "metrics.jsonl"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def probes(self) -> Path:
+        return self.folder / "probes"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def probe_log(self, step: int) -> Path:
+        return self.probes / f"step-{step:09d}.json"
+
+    def read_facts(self) -> dict[str, Any]:
+        if not self.facts.is_file():
+            raise BatfmError(f"{self.folder}: not a run folder (it has no {self.facts.name})")
+        return read_versioned(self.facts, RUN_VERSION)
+
+    def read_probes(self) -> list[dict[str, Any]]:
+        return [read_versioned(p, PROBE_VERSION) for p in sorted(self.probes.glob("step-*.json"))]
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Whole lines only: a kill can cut the last one short."""
+        text = self.metrics.read_text() if self.metrics.exists() else ""
+        try:
+            return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
+        except ValueError as error:
+            raise BatfmError(f"{self.metrics}: damaged ({error})") from None
+
+    def append_metrics(self, row: dict[str, Any]) -> None:
+        with open(self.metrics, "a") as file:
+            file.write(json.dumps(row) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rewind(self, step: int) -> None:
+        """Forget what was logged after `step`, since those steps are about to run again."""
+        kept = [row for row in self.read_metrics() if row["step"] <= step]
+        write_text(self.metrics, "".join(json.dumps(row) + "\n" for row in kept))
+        for log in self.probes.glob("step-*"):
+            if int(log.name.split(".")[0].removeprefix("step-")) > step:
+                log.unlink()
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object that batfm wrote, with its `format_version` checked."""
+    try:
+        stored = json.loads(path.read_bytes())
+        version = stored["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise BatfmError(f"{path}: damaged, or not written by batfm") from None
+    check_version(path, version, newest)
+    return stored

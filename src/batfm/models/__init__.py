@@ -1,0 +1,1 @@
+"""Backbones, and the encoder that every later step loads."""

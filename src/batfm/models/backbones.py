@@ -1,0 +1,99 @@
+"""Any timm or torchvision network, with one input channel and no classifier."""
+
+from collections import OrderedDict
+from pathlib import Path
+
+import timm
+import torch
+import torchvision
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from batfm.errors import BatfmError, did_you_mean
+
+TORCHVISION = "torchvision/"
+_HEAD_PARTS = {"avgpool", "flatten", "dropout", "fc", "classifier", "head", "heads"}
+_HEAD_PARTS |= {"aux1", "aux2", "AuxLogits"}
+
+
+def build_backbone(name: str, init: str = "random") -> nn.Module:
+    """`init` is `random`, `imagenet`, or a weights file for the same network."""
+    is_torchvision = _is_torchvision(name)
+    build = _torchvision if is_torchvision else _timm
+    try:
+        backbone = build(name.removeprefix(TORCHVISION), init == "imagenet")
+    except Exception as error:  # each downloader has its own errors
+        if init != "imagenet":
+            raise BatfmError(f"cannot build {name}: {_first_line(error)}") from None
+        raise BatfmError(
+            f"cannot get ImageNet weights for {name} ({_first_line(error)}); "
+            "on an offline machine, set model.init to a weights file"
+        ) from None
+    if init not in ("random", "imagenet"):
+        _load_file(backbone, name, Path(init))
+    return backbone
+
+
+def features(backbone: nn.Module, images: Tensor) -> Tensor:
+    """(B, channels, rows, columns) from a convolutional network, else (B, channels)."""
+    if not hasattr(backbone, "forward_features"):
+        return backbone(images)
+    found = backbone.forward_features(images)  # type: ignore[operator]
+    if isinstance(found, Tensor) and found.ndim == 4:
+        is_channels_last = getattr(backbone, "output_fmt", "NCHW") == "NHWC"
+        return found.permute(0, 3, 1, 2) if is_channels_last else found
+    return backbone.forward_head(found, pre_logits=True)  # type: ignore[operator]
+
+
+def _is_torchvision(name: str) -> bool:
+    """A name that both libraries have means timm's, unless it has the prefix."""
+    torchvision_names = torchvision.models.list_models(torchvision.models)
+    if ":" not in name and timm.is_model(name):
+        return False
+    if name.removeprefix(TORCHVISION) in torchvision_names:
+        return True
+    hint = did_you_mean(name, [*timm.list_models(), *torchvision_names])
+    raise BatfmError(f"{name!r} is not a timm or torchvision backbone.{hint}")
+
+
+def _timm(name: str, pretrained: bool) -> nn.Module:
+    return timm.create_model(name, pretrained=pretrained, in_chans=1, num_classes=0)
+
+
+def _torchvision(name: str, pretrained: bool) -> nn.Module:
+    model = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
+    stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
+    stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1
+    if name.startswith(("vit_", "maxvit_")):  # these do more than call their parts in turn
+        setattr(model, "heads" if name.startswith("vit_") else "classifier", nn.Identity())
+        return model
+    return nn.Sequential(OrderedDict(p for p in model.named_children() if p[0] not in _HEAD_PARTS))
+
+
+def _load_file(backbone: nn.Module, name: str, path: Path) -> None:
+    if not path.is_file():
+        raise BatfmError(f"model.init must be random, imagenet or a file, and {path} is none")
+    try:
+        if path.suffix == ".safetensors":
+            stored = load_file(path)
+        else:
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+        stored = {
+            key.removeprefix("module.").removeprefix("encoder.backbone."): value
+            for key, value in stored.get("state_dict", stored).items()
+        }
+    except Exception:  # loaders raise many types on foreign files
+        raise BatfmError(f"{path}: not a safetensors file or a plain state dict") from None
+    weights = backbone.state_dict()
+    for key, ours in weights.items():
+        theirs = stored.get(key, ours if key.endswith("num_batches_tracked") else None)
+        if isinstance(theirs, Tensor) and theirs.ndim == ours.ndim == 4 and ours.shape[1] == 1:
+            theirs = theirs.sum(1, keepdim=True)  # an RGB stem sees grey as the sum of its three
+        if not isinstance(theirs, Tensor) or theirs.shape != ours.shape:
+            raise BatfmError(f"{path} does not hold {name} weights: {key} is missing or misshapen")
+        weights[key] = theirs
+    backbone.load_state_dict(weights)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().split("\n")[0][:200] or type(error).__name__

@@ -1,0 +1,45 @@
+"""The device, the precision and the allocator settings that a job runs with."""
+
+import ctypes
+import platform
+from typing import Literal, TypeAlias
+
+import torch
+
+from batfm.errors import BatfmError
+
+Accelerator: TypeAlias = Literal["auto", "cpu", "cuda"]
+Precision: TypeAlias = Literal["auto", "bf16", "fp32"]
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def pick_device(accelerator: str) -> torch.device:
+    if accelerator not in ("auto", "cpu", "cuda"):
+        raise BatfmError(f"the accelerator must be auto, cpu or cuda, not {accelerator!r}")
+    if accelerator == "cuda" and not torch.cuda.is_available():
+        raise BatfmError("CUDA was asked for, but torch finds no GPU")
+    return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    """`auto` takes bf16 only where the hardware has it, since emulation is slower than fp32."""
+    if precision not in ("auto", "bf16", "fp32"):
+        raise BatfmError(f"the precision must be auto, bf16 or fp32, not {precision!r}")
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks for the rest of this process.
+
+    By default it hands each activation back to the kernel and faults it in again on the next
+    step, which takes a quarter of a CPU step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)

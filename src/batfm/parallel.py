@@ -1,0 +1,45 @@
+"""An ordered parallel map whose memory does not grow with its input."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from batfm.errors import BadRecording
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    """The cores that this process may use, which under Slurm is not all of the node's."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_recordings(
+    work: Callable[[T], R], items: Iterable[T], workers: int | None = None
+) -> Iterator[tuple[T, R | BadRecording]]:
+    """Yield each item, in order, with its result or the reason that it has none.
+
+    Threads suffice, since FFTs, array arithmetic and image codecs release the GIL, and they
+    leave no process behind when the job is killed.
+    """
+
+    def attempt(item: T) -> tuple[T, R | BadRecording]:
+        try:
+            return item, work(item)
+        except BadRecording as error:
+            return item, BadRecording(str(error))  # without the traceback, which holds arrays
+
+    workers = workers or min(cores(), 16)
+    pending: deque[Future[tuple[T, R | BadRecording]]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(attempt, item))
+            if len(pending) > 4 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The MoCo module, its callbacks and the training run."""

@@ -1,0 +1,215 @@
+"""What happens around a step. Each callback is given the module after the step has counted.
+
+They run in this order: measure, validate, probe, log, save. So a checkpoint is never ahead of
+the logs, and a resumed run can drop whatever was logged after it.
+"""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from torch.nn.utils import get_total_norm
+from torch.utils.tensorboard import SummaryWriter
+
+from batfm.errors import BatfmError
+from batfm.evaluate.health import effective_rank, embedding_std
+from batfm.evaluate.labelled import LabelledSet
+from batfm.evaluate.probe import run_probe
+from batfm.formats.run import Run
+from batfm.models.checkpoint import write_checkpoint
+from batfm.pretrain.data import Batch, Pairs
+from batfm.pretrain.moco import MoCo
+from batfm.progress import Bar, say, track
+from batfm.storage.atomic import write_json
+from batfm.storage.ledger import ledger_beside
+
+
+@dataclass(frozen=True)
+class Every:
+    """Due every so many steps, and at the last."""
+
+    steps: int
+
+    def __call__(self, module: MoCo) -> bool:
+        return module.step % self.steps == 0 or module.step == module.total_steps
+
+
+@dataclass(eq=False)
+class Throughput(Callback):
+    """Rates over the steps since the last row. Probes and checkpoints are not counted."""
+
+    row: dict[str, float]
+    _steps: int = 0
+    _busy_s: float = 0.0
+    _waiting_s: float = 0.0
+    _started: float = 0.0
+
+    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        while True:
+            asked = time.perf_counter()
+            if (batch := next(batches, None)) is None:
+                return
+            self._waiting_s += time.perf_counter() - asked
+            yield batch
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._started = time.perf_counter()
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        self._steps += 1
+        self._busy_s += time.perf_counter() - self._started
+        if self.row:  # reading the loss has made the device finish its work
+            total_s = self._busy_s + self._waiting_s
+            self.row["samples_per_s"] = self._steps * module.pairs.batch_size / total_s
+            self.row["data_wait_share"] = self._waiting_s / total_s
+            self._steps, self._busy_s, self._waiting_s = 0, 0.0, 0.0
+
+
+@dataclass(eq=False)
+class Health(Callback):
+    """Starts the step's row when one is due, and stops a run whose loss is not finite.
+
+    A NaN loss makes the gradient and then the weights NaN, so no later check can miss it.
+    """
+
+    row: dict[str, float]
+    schedules: list[Every]
+    run: Run
+    _grad_norm: torch.Tensor = field(default_factory=torch.Tensor)
+
+    def _is_due(self, module: MoCo) -> bool:
+        return module.step == 1 or any(schedule(module) for schedule in self.schedules)
+
+    def on_before_optimizer_step(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if self._is_due(module):
+            gradients = [p.grad for p in module.parameters() if p.grad is not None]
+            self._grad_norm = get_total_norm(gradients)
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        self.row.clear()
+        if not self._is_due(module):
+            return
+        for key in ("loss", "contrastive_top1"):
+            self.row[key] = float(module.gathered(module.latest[key][None]).mean())
+        self.row["grad_norm"] = float(self._grad_norm)
+        if not all(map(math.isfinite, self.row.values())):
+            raise diverged(module, self.run)
+        queries = module.gathered(module.latest["queries"]).cpu()
+        self.row["ssl_emb_std"] = embedding_std(queries)
+        self.row["ssl_effective_rank"] = effective_rank(queries)
+        self.row["lr"] = module.lr
+
+
+def diverged(module: MoCo, run: Run) -> BatfmError:
+    kept = f"the last good checkpoint is {run.checkpoint}"
+    return BatfmError(
+        f"the loss became NaN or infinite by step {module.step}; "
+        f"{kept if run.checkpoint.exists() else 'no checkpoint had been written yet'}. "
+        "Start a new run with a lower optimizer.lr"
+    )
+
+
+@dataclass(eq=False)
+class Validation(Callback):
+    """The same patches and views each time."""
+
+    row: dict[str, float]
+    due: Every
+    pairs: Pairs
+    samples: int
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if self.due(module) and trainer.is_global_zero:
+            steps = min(math.ceil(self.samples / self.pairs.batch_size), self.pairs.steps_per_epoch)
+            batches = track(map(self.pairs.batch, range(steps)), "Validating", steps)
+            loss, top1 = module.validation_loss(self.pairs, batches)
+            if math.isfinite(loss):
+                self.row |= {"val_loss": loss, "val_contrastive_top1": top1}
+
+
+@dataclass(eq=False)
+class LinearProbe(Callback):
+    row: dict[str, float]
+    due: Every
+    labelled: LabelledSet
+    folds: int
+    run: Run
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if not (self.due(module) and trainer.is_global_zero):
+            return
+        log = self.run.probe_log(module.step)
+        try:
+            result = run_probe(module.encoder, self.labelled, self.folds, ledger_beside(log))
+        except BatfmError as error:  # days of training outweigh one missed score
+            say(f"The probe at step {module.step} failed, and training goes on: {error}")
+            return
+        write_json(log, {**result, "step": module.step})
+        for key in ("accuracy", "balanced_accuracy", "recordings", "in_training_shards"):
+            self.row[f"probe_{key}"] = result[key]
+        say(
+            f"Probe at step {module.step}: balanced accuracy {result['balanced_accuracy']:.3f}, "
+            f"chance {result['chance']:.3f}; {result['in_training_shards']} of its "
+            f"{result['recordings']} recordings are also in the training shards"
+        )
+
+
+@dataclass(eq=False)
+class Logs(Callback):
+    """Sends rows to `metrics.jsonl` and TensorBoard, and moves the progress bar."""
+
+    row: dict[str, float]
+    run: Run
+    _open: ExitStack = field(default_factory=ExitStack)
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if trainer.is_global_zero:
+            board = SummaryWriter(str(self.run.tensorboard), purge_step=module.step + 1)
+            self._board = self._open.enter_context(board)
+            self._bar = self._open.enter_context(Bar("Training", module.total_steps, module.step))
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        note = None
+        if self.row:
+            epoch = (module.step - 1) // module.pairs.steps_per_epoch
+            place = {"step": module.step, "epoch": epoch, "world_size": trainer.world_size}
+            self.run.append_metrics(place | self.row)
+            for key, value in self.row.items():
+                self._board.add_scalar(key, value, module.step)
+            self._board.flush()
+            note = f"loss {self.row['loss']:.3f}, {self.row['samples_per_s']:.0f} pairs/s"
+        self._bar.advance(note=note)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._open.close()
+
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        self._open.__exit__(type(exception), exception, None)
+
+
+@dataclass(eq=False)
+class Checkpoints(Callback):
+    due: Every
+    run: Run
+    about: dict[str, Any]
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if not (trainer.is_global_zero and (self.due(module) or trainer.received_sigterm)):
+            return
+        state = module.state_dict()
+        if not _all_finite(state.values()):
+            raise diverged(module, self.run)
+        optimizer = trainer.optimizers[0].state_dict()
+        progress = {"global_step": module.step, "state_dict": state, "optimizer": optimizer}
+        write_checkpoint(self.run.checkpoint, self.about | progress)
+
+
+def _all_finite(tensors: Iterable[torch.Tensor]) -> bool:
+    return bool(torch.stack([tensor.isfinite().all() for tensor in tensors]).all())

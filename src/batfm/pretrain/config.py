@@ -1,0 +1,103 @@
+"""The settings of a training run, and which of them a rerun may change."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt
+
+from batfm.augment.policy import Policy
+from batfm.errors import BatfmError
+from batfm.evaluate.linear import FOLDS
+from batfm.formats.config import FullPath, Section, build, flatten, parse_overrides, read_layers
+from batfm.models.encoder import ModelConfig
+from batfm.models.hardware import Accelerator, Precision
+from batfm.pretrain.data import DataConfig
+from batfm.pretrain.moco import MoCoConfig
+from batfm.pretrain.optimizer import OptimizerConfig
+from batfm.storage.atomic import PathLike
+
+_LIMITS = ("trainer.max_steps", "trainer.max_epochs")
+_MAY_CHANGE = {*_LIMITS, "out", "trainer.devices", "trainer.accelerator", "data.workers"}
+
+
+class ProbeConfig(Section):
+    manifest: FullPath | None = None
+    """Labelled recordings. Without them there is no periodic probe."""
+    target: str = "label"
+    """The manifest key to predict."""
+    group_by: str | None = None
+    """The key whose values stay on one side of the split. By default `group`, else site-night."""
+    every_epochs: PositiveInt = 10
+    """The last step is probed too."""
+    folds: Annotated[int, Field(ge=1, le=FOLDS)] = 1
+    """How many of the five grouped 80/20 splits to pool."""
+
+
+class TrainerConfig(Section):
+    max_epochs: PositiveInt | None = None
+    """Setting one limit drops the other where it was inherited. With both, the first reached."""
+    max_steps: PositiveInt | None = None
+    """See `trainer.max_epochs`."""
+    accelerator: Accelerator = "auto"
+    """`auto` takes a GPU if there is one."""
+    devices: PositiveInt = 1
+    """GPUs, or CPU processes, on this machine."""
+    precision: Precision = "auto"
+    """`auto` is bf16 where the hardware has it, else fp32."""
+    checkpoint_every_steps: PositiveInt = 200
+    """The last step is saved too."""
+    log_every_steps: PositiveInt = 10
+    """The first and last steps are logged too."""
+    val_every_epochs: PositiveInt = 1
+    """How often to compute the loss on `data.val_shards`."""
+
+
+class TrainConfig(Section):
+    out: FullPath
+    """The run folder. By default `runs/` and the config's name."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Fixes the first weights, the sample order and the views."""
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    augment: Policy = Policy()
+    moco: MoCoConfig = MoCoConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    probe: ProbeConfig = ProbeConfig()
+    trainer: TrainerConfig = TrainerConfig()
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        epochs, steps = self.trainer.max_epochs, self.trainer.max_steps
+        limits = [limit for limit in (steps, epochs and epochs * steps_per_epoch) if limit]
+        if not limits:
+            raise BatfmError("set trainer.max_epochs or trainer.max_steps")
+        return min(limits)
+
+
+def load_config(config: PathLike, *overrides: str | Mapping[str, Any]) -> TrainConfig:
+    typed = parse_overrides([item for item in overrides if isinstance(item, str)])
+    for mapping in (item for item in overrides if not isinstance(item, str)):
+        typed |= flatten(mapping)
+    settings: dict[str, Any] = {"out": Path("runs", Path(config).stem)}
+    for layer in (*read_layers(config), typed):
+        if any(layer.get(limit) is not None for limit in _LIMITS):
+            settings |= dict.fromkeys(_LIMITS)
+        settings |= layer
+    return build(TrainConfig, settings)
+
+
+def check_same_run(config: TrainConfig, stored: dict[str, Any], digests: dict[str, Any]) -> None:
+    """Shards are compared by content, so they may move."""
+    before = flatten(stored["config"])
+    now = flatten(config.model_dump(mode="json"))
+    changes = [
+        f"{key} ({before[key]} → {now[key]})"
+        for key in before
+        if key not in {*_MAY_CHANGE, *digests} and before[key] != now[key]
+    ]
+    changes += [f"{key} (other shards)" for key in digests if stored["shards"][key] != digests[key]]
+    if changes:
+        raise BatfmError(
+            f"{config.out} is a started run, and these settings differ from it: "
+            f"{', '.join(changes)}. Restore them, or set out= to a new folder"
+        )

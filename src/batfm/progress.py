@@ -1,0 +1,70 @@
+"""Progress on stderr: a bar on a terminal, an occasional line in a log file."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Self, TypeVar
+
+from rich import progress
+from rich.console import Console
+
+T = TypeVar("T")
+_LOG_EVERY_S = 30.0
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class Bar:
+    """Counts finished items out of `total`, which is None when unknown."""
+
+    def __init__(self, title: str, total: int | None, done: int = 0) -> None:
+        self._title, self._total, self._done, self._note = title, total, done, ""
+        self._started = self._logged = time.monotonic()
+        self._live: progress.Progress | None = None
+        if sys.stderr.isatty():
+            self._live = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeRemainingColumn(elapsed_when_finished=True),
+                progress.TextColumn("{task.fields[note]}", markup=False),
+                console=Console(stderr=True),
+                refresh_per_second=4,
+            )
+            self._task = self._live.add_task(title, total=total, completed=done, note="")
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+        elif error_type is None and time.monotonic() - self._started > 1:
+            self._log()
+
+    def advance(self, count: int = 1, note: str | None = None) -> None:
+        self._done += count
+        self._note = note or self._note
+        if self._live:
+            self._live.update(self._task, completed=self._done, note=self._note)
+        elif time.monotonic() - self._logged > _LOG_EVERY_S:
+            self._log()
+
+    def count(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            yield item
+            self.advance()
+
+    def _log(self) -> None:
+        self._logged = time.monotonic()
+        count = f"{self._done}/{self._total}" if self._total else self._done
+        say(f"{self._title}: {count} in {self._logged - self._started:.0f} s {self._note}".rstrip())
+
+
+def track(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
+    with Bar(title, total) as bar:
+        yield from bar.count(items)

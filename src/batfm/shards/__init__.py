@@ -1,0 +1,1 @@
+"""Write, index, verify and read shards; the sample order; the noise bank."""

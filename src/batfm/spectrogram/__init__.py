@@ -1,0 +1,1 @@
+"""Audio or image → uint8 spectrogram → calls → patches."""

@@ -1,0 +1,33 @@
+"""Where in a picture the calls are."""
+
+import numpy as np
+
+from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
+
+CALL_DB = 12.0  # after smoothing, noise alone stays under 10 dB
+_INSECT_BAND_HZ = 15_000
+_INSECT_HANDICAP = 0.6
+
+
+def call_strength(picture: np.ndarray, grid: AnyGrid) -> np.ndarray:
+    """For each column, its strongest smoothed pixel, scaled so that a call is 1 or more."""
+    level = np.ascontiguousarray(picture[::-1].T).astype(np.int16)  # (columns, rows), low first
+    if not isinstance(grid, Grid):
+        sample = level[:: len(level) // 512 + 1]
+        background = np.median(sample, axis=0)
+        # A call that fills its row would be that row's background.
+        limit = np.maximum if grid.dark_calls else np.minimum
+        background = limit(background, np.median(background))
+        level -= np.rint(background).astype(np.int16)
+        level *= -1 if grid.dark_calls else 1
+    rows = level[:, :-2] + level[:, 1:-1] + level[:, 2:]
+    box = 3 * rows  # (columns, SIZE − 2): nine times the mean of 3 × 3 pixels
+    box[1:-1] = rows[:-2] + rows[1:-1] + rows[2:]
+    if isinstance(grid, Grid):
+        # Few bats call under 15 kHz, and crickets, wind and footsteps all do.
+        split = int(np.clip((_INSECT_BAND_HZ - grid.low_hz) / grid.row_hz, 1, SIZE - 3))
+        peak = np.maximum(box[:, split:].max(axis=1), box[:, :split].max(axis=1) * _INSECT_HANDICAP)
+        return (peak / (9 * CALL_DB * 255 / grid.range_db)).astype(np.float32)
+    # With no known scale, a call is what stands well clear of the quieter columns' peaks.
+    peak = box.max(axis=1)
+    return (peak / max(1.75 * np.percentile(peak, 10), 9 * 16)).astype(np.float32)

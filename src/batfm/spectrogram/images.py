@@ -1,0 +1,97 @@
+"""Spectrograms stored as images: batfm's own, which carry their grid, and other tools'."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from batfm.errors import BadRecording, BatfmError, check_version
+from batfm.formats.inputs import check_readable
+from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale, parse_grid
+from batfm.storage.atomic import atomic_write
+
+PICTURE_VERSION = 1
+MAX_PIXELS = 80_000_000
+_PNG_KEY = "batfm"
+
+
+def write_picture(path: Path, picture: np.ndarray, grid: AnyGrid) -> None:
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text(_PNG_KEY, json.dumps({"format_version": PICTURE_VERSION, **grid.model_dump()}))
+    with atomic_write(path, durable=False) as file:
+        Image.fromarray(np.ascontiguousarray(picture)).save(
+            file, "PNG", pnginfo=notes, compress_level=1
+        )
+
+
+def stored_grid(path: str) -> AnyGrid | None:
+    """The grid in a PNG that `write_picture` made. None for any other image."""
+    if not path.lower().endswith(".png"):
+        return None
+    with _reading(path), Image.open(path) as image:
+        if _PNG_KEY not in image.info:
+            return None
+        stored = json.loads(image.info[_PNG_KEY])
+        check_version("the image", stored.pop("format_version", None), PICTURE_VERSION)
+        return parse_grid(stored)
+
+
+def read_grey(path: str) -> np.ndarray:
+    """(height, width): uint8 for 8-bit images, else float32 in the file's own units."""
+    with _reading(path):
+        if path.lower().endswith(".npy"):
+            return _grey_array(np.load(path, mmap_mode="r", allow_pickle=False))
+        with Image.open(path) as image:
+            _check_size(image.height, image.width)
+            if image.mode.startswith(("I", "F")):
+                return np.asarray(image).astype(np.float32)
+            return np.asarray(image.convert("L"))
+
+
+def fit_image(grey: np.ndarray, scale: ImageScale) -> np.ndarray:
+    """Map to uint8 by the corpus's range, and to SIZE rows with time scaled alike."""
+    if grey.dtype != np.uint8:
+        if scale.low is None or scale.high is None:
+            raise BadRecording("a 16-bit or float image, where 8-bit ones are expected")
+        unit = np.clip((grey - scale.low) / (scale.high - scale.low), 0, 1)
+        grey = np.rint(np.nan_to_num(unit) * 255).astype(np.uint8)
+    height, width = grey.shape
+    if height == SIZE:
+        return grey
+    size = (max(1, round(width * SIZE / height)), SIZE)
+    return np.asarray(Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR))
+
+
+def _grey_array(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] > 4:
+        array = np.moveaxis(array, 0, 2)  # channels first, as torch saves them
+    is_colour = array.ndim == 3 and array.shape[2] in (1, 3, 4)
+    if not (array.ndim == 2 or is_colour) or array.dtype.kind not in "uif":
+        raise BadRecording(f"an array of {array.dtype} with shape {array.shape} is not an image")
+    _check_size(*array.shape[:2])
+    grey = array
+    if is_colour:
+        grey = array[..., 0] if array.shape[2] == 1 else array[..., :3] @ [0.299, 0.587, 0.114]
+    return np.rint(grey).astype(np.uint8) if array.dtype == np.uint8 else grey.astype(np.float32)
+
+
+def _check_size(height: int, width: int) -> None:
+    if not height or not width:
+        raise BadRecording("the image has no pixels")
+    if max(height * width, width * SIZE * SIZE // height) > MAX_PIXELS:
+        raise BadRecording(f"{width}×{height} is past the limit of 80 million pixels; cut it up")
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    check_readable(path)
+    try:
+        yield
+    except BadRecording:
+        raise
+    except Exception as error:  # decoders raise many types on damaged files
+        cause = error if isinstance(error, BatfmError) else f"not a readable image: {error}"
+        raise BadRecording(str(cause)) from None

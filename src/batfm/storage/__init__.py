@@ -1,0 +1,1 @@
+"""Atomic writes, folder locks and the ledger of skipped files."""
