@@ -1,37 +1,105 @@
 """`demo`: the whole path in one call."""
 
-from contextlib import suppress
+import math
 from pathlib import Path
 from typing import Any
 
 from batfm.audio.simulator.survey import simulate
 from batfm.corpus.catalog import catalog
-from batfm.corpus.split import split
-from batfm.errors import BatfmError
-from batfm.evaluate.labelled import TooFewLabels
+from batfm.corpus.split import OneGroup, split
+from batfm.evaluate.labelled import TooFewLabels, labelled_set
+from batfm.evaluate.linear import FOLDS
 from batfm.evaluate.probe import probe
 from batfm.evaluate.report import report
-from batfm.formats.inputs import Inputs
-from batfm.models.loading import baseline, load
+from batfm.formats.manifest import Manifest, write_manifest
+from batfm.formats.species import is_noise
+from batfm.models.loading import baseline
+from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
 from batfm.shards.build import shard
-from batfm.shards.index import ShardSet
 from batfm.storage.atomic import PathLike
+from batfm.storage.ledger import ledger_beside
 
-STEPS = 400
-SIMULATED_RECORDINGS = 600
-_BATCH_SIZE = 48
+MAX_RECORDINGS = 1000
+_PRESET = "laptop"
+_PROBES = 2
 
 
 def demo(
-    out: PathLike,
+    out: PathLike = "demo",
     recordings: PathLike | None = None,
     *,
     labels: PathLike | None = None,
     time_expansion: float | None = None,
-    steps: int = STEPS,
-    count: int = SIMULATED_RECORDINGS,
+    steps: int = 300,
+    count: int = 500,
 ) -> Path:
     """Train on `recordings`, or on `count` simulated ones, and return the report's path."""
-    raise NotImplementedError
+    folder, notes = Path(out), list[str]()
+    if recordings is None:
+        manifest = simulate(folder / "simulated", count, seed=0, duration_s=1.5).out
+        labelled = simulate(folder / "simulated-unseen", count, seed=1, duration_s=1).out
+        notes.append(
+            "These bats are simulated. The probe's recordings come from sites and recorders that "
+            "pretraining never saw."
+        )
+    else:
+        manifest = labelled = _catalog(recordings, folder, labels, time_expansion, notes)
+
+    settings: dict[str, Any] = {"out": folder / "run", "trainer.max_steps": steps}
+    settings["data.shards"] = shards = folder / "shards"
+    try:
+        sides = split(manifest, folder / "split")
+        manifest = sides.train
+        if not all(is_noise(entry.get("label")) for entry in Manifest(sides.val)):
+            settings["data.val_shards"] = shard(sides.val, folder / "val-shards").folder
+    except OneGroup:
+        notes.append("There is no validation loss: all the recordings are from one site and night.")
+    samples = shard(manifest, shards).samples
+    preset = load_config(_PRESET)
+    settings["data.batch_size"] = batch_size = max(min(preset.data.batch_size, samples), 2)
+    epochs = steps / max(samples // batch_size, 1)
+    settings["trainer.val_every_epochs"] = math.ceil(epochs / 10)
+
+    probes = []
+    try:
+        labelled_set(labelled)
+        untrained = baseline(preset.model)
+        probes.append(probe(untrained, labelled, folder / "probe-random"))
+        probes[0]["model"] = "The same network with random weights"
+        every = math.ceil(epochs / _PROBES)
+        settings["probe"] = {"manifest": labelled, "folds": FOLDS, "every_epochs": every}
+    except TooFewLabels as error:
+        notes.append(f"There is no probe. {error}. Pass a table with --labels to get one.")
+        say(notes[-1])
+
+    run = train(_PRESET, settings)
+    probes = [log | {"model": "Trained encoder"} for log in run.read_probes()[-1:]] + probes
+    for result in probes:
+        say("{model}: balanced accuracy {balanced_accuracy:.3f}".format(**result))
+    return report(run, folder / "report.html", probes=probes, notes=notes)
+
+
+def _catalog(
+    recordings: PathLike,
+    folder: Path,
+    labels: PathLike | None,
+    time_expansion: float | None,
+    notes: list[str],
+) -> Path:
+    listed = catalog(
+        recordings, folder / "manifest.jsonl", labels=labels, time_expansion=time_expansion
+    )
+    if listed.skipped:
+        ledger = ledger_beside(listed.out)
+        notes.append(f"{listed.skipped} files were skipped; the causes are in {ledger}.")
+    if listed.recordings <= MAX_RECORDINGS:
+        return listed.out
+    notes.append(f"The demo took an even {MAX_RECORDINGS} of the {listed.recordings} recordings.")
+    say(notes[-1])
+    positions = (n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS))
+    with write_manifest(folder / "subset.jsonl") as subset:
+        for entry in Manifest(listed.out).take(positions):
+            subset.write(entry)
+    return folder / "subset.jsonl"

@@ -46,7 +46,10 @@ def read_layout(file: BinaryIO) -> Layout | None:
         elif name in _METADATA:
             body = file.read(min(length, _MAX_METADATA_BYTES))
             chunks[name] = chunks.get(name, b"") + body if name == b"LIST" else body
-        position = _next_chunk(file, position + length, size)
+        end = position + length
+        position = _next_chunk(file, end, size)
+        if position is None and data is None and name.strip(b"\0") and end + 8 < size:
+            position = end + length % 2  # before the audio, even a garbled name is a chunk
     if data is None or len(chunks.get(b"fmt ", b"")) < 16:
         raise BadRecording("the WAV header is cut short or damaged, and leads to no audio")
     fmt = chunks[b"fmt "]

@@ -53,8 +53,8 @@ def demo(
     ] = None,
     labels: Labels = None,
     time_expansion: TimeExpansion = None,
-    steps: Annotated[int, Option(min=1, help="Training steps.")] = 400,
-    count: Annotated[int, Option(min=10, help="Recordings to simulate.")] = 600,
+    steps: Annotated[int, Option(min=1, help="Training steps.")] = 300,
+    count: Annotated[int, Option(min=10, help="Recordings to simulate.")] = 500,
 ) -> None:
     """Run the whole path in minutes on a CPU, and write a report."""
     page = batfm.demo(

@@ -20,6 +20,10 @@ from batfm.storage.atomic import PathLike, output_file, write_json
 AUDIT_VERSION = 1
 
 
+class OneGroup(BatfmError):
+    """No split can keep groups apart."""
+
+
 @dataclass(frozen=True)
 class Split:
     train: Path
@@ -46,7 +50,7 @@ def split(
     groups = _number_groups(entries, group_by)
     sizes = np.bincount(groups)
     if len(sizes) < 2:
-        raise BatfmError(
+        raise OneGroup(
             f"{manifest}: every recording is in one group, so no split keeps groups apart; "
             "name a finer key with --group-by, or use --group-by path"
         )
@@ -61,11 +65,11 @@ def split(
 
 def audit_split(train: Path, val: Path, group_by: str | None = None) -> dict[str, Any]:
     """Read both manifests back, and count what they have in common."""
-    sides = [_Side(path, group_by) for path in (train, val)]
+    train_side, val_side = _Side(train, group_by), _Side(val, group_by)
     shared = {
-        key: len(np.intersect1d(*(side.hashes[key] for side in sides))) for key in sides[0].hashes
+        key: len(np.intersect1d(hashes, val_side.hashes[key]))
+        for key, hashes in train_side.hashes.items()
     }
-    train_side, val_side = sides
     return {
         "format_version": AUDIT_VERSION,
         "train": train_side.summary(),

@@ -43,7 +43,8 @@ class LabelledSet:
 def labelled_set(source: Source, target: str = "label", group_by: str | None = None) -> LabelledSet:
     inputs = Inputs(source)
     where = ", ".join(inputs.named)
-    rows, keys, seen = [], set[str](), set[str]()
+    rows: list[tuple[int, str, str]] = []
+    keys, seen = set[str](), set[str]()
     left_out: Counter[str] = Counter()
     for position, entry in enumerate(inputs):
         keys.update(entry.fields)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -73,6 +74,7 @@ def _torchvision(name: str, pretrained: bool) -> nn.Module:
 def _load_file(backbone: nn.Module, name: str, path: Path) -> None:
     if not path.is_file():
         raise BatfmError(f"model.init must be random, imagenet or a file, and {path} is none")
+    stored: dict[str, Any]
     try:
         if path.suffix == ".safetensors":
             stored = load_file(path)

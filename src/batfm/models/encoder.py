@@ -58,7 +58,7 @@ class Encoder(nn.Module):
         self.precision = "auto"
         self.trained_on: np.ndarray | None = None  # identities of the training recordings
         self.backbone = build_backbone(config.backbone, config.init)
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone.to(memory_format=torch.channels_last)
         channels, rows = self._measure_output()
         orders = 1 if config.pooling == "global" else min(rows, -(-MAX_DIMENSIONS // channels))
         # Cosine components over frequency, the first of which is the global mean. They keep

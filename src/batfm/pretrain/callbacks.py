@@ -45,29 +45,25 @@ class Throughput(Callback):
 
     row: dict[str, float]
     _steps: int = 0
-    _busy_s: float = 0.0
     _waiting_s: float = 0.0
-    _started: float = 0.0
+    _since: float = 0.0
 
     def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         while True:
             asked = time.perf_counter()
+            self._since = self._since or asked
             if (batch := next(batches, None)) is None:
                 return
             self._waiting_s += time.perf_counter() - asked
             yield batch
 
-    def on_train_batch_start(self, *_: Any) -> None:
-        self._started = time.perf_counter()
-
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self._steps += 1
-        self._busy_s += time.perf_counter() - self._started
         if self.row:  # reading the loss has made the device finish its work
-            total_s = self._busy_s + self._waiting_s
+            total_s = time.perf_counter() - self._since
             self.row["samples_per_s"] = self._steps * module.pairs.batch_size / total_s
             self.row["data_wait_share"] = self._waiting_s / total_s
-            self._steps, self._busy_s, self._waiting_s = 0, 0.0, 0.0
+            self._steps, self._waiting_s, self._since = 0, 0.0, 0.0
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """Batches as a pure function of the step."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -136,5 +136,5 @@ class Pairs(Dataset[Batch | BatfmError]):
                 reader.read_ahead(start, stop)
 
 
-def _unchanged(batch: Batch | BatfmError) -> Batch | BatfmError:
+def _unchanged(batch: Any) -> Any:
     return batch

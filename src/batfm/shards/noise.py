@@ -22,5 +22,5 @@ class NoiseBank:
         with open(self._path, "rb", buffering=0) as file:
             for row, patch in zip(rows.tolist(), patches, strict=True):
                 file.seek(self._start + row * PATCH_BYTES)
-                file.readinto(patch)
+                file.readinto(patch.data)
         return patches

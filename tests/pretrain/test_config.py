@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from batfm.errors import BatfmError
+from batfm.formats.config import PRESETS, dotted_keys
+from batfm.pretrain.config import TrainConfig, load_config
+
+
+def from_text(tmp_path, text, *overrides):
+    (tmp_path / "mine.yaml").write_text(text)
+    return load_config(tmp_path / "mine.yaml", *overrides)
+
+
+def test_the_presets_cover_the_four_backbones():
+    backbones = {load_config(path.stem).model.backbone for path in PRESETS.glob("*.yaml")}
+    assert backbones == {"resnet18", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("data.batchsize", "data.batch_size"),
+        ("trainer.max_epoch", "trainer.max_epochs"),
+        ("trainner.devices", "trainer.devices"),
+        ("batch_size", "data.batch_size"),
+        ("trainer.lr", "optimizer.lr"),
+        ("Seed", "seed"),
+    ],
+)
+def test_a_mistyped_key_suggests_the_right_one(tmp_path, typed, meant):
+    with pytest.raises(BatfmError, match=f"Did you mean '{meant}'"):
+        load_config("laptop", f"{typed}=1")
+    with pytest.raises(BatfmError, match=f"Did you mean '{meant}'"):
+        from_text(tmp_path, typed.replace(".", ":\n  ") + ": 1")
+
+
+def test_layers_and_values_that_yaml_would_misread(tmp_path):
+    text = "extends: nabat\nout: 007\noptimizer:\n  lr: 1e-3\nprobe.target: no\naugment:\n"
+    config = from_text(tmp_path, text, "seed=3", {"data": {"workers": 2}})
+    assert (config.out.name, config.optimizer.lr, config.probe.target) == ("007", 0.001, "no")
+    assert (config.seed, config.data.workers, config.optimizer.name) == (3, 2, "sgd")
+
+
+def test_setting_one_limit_drops_the_inherited_other():
+    assert load_config("nabat", "trainer.max_steps=5000").total_steps(3) == 5000
+    assert load_config("laptop", "trainer.max_epochs=9000").total_steps(3) == 27_000
+    assert load_config("laptop", "trainer.max_epochs=2", "trainer.max_steps=9").total_steps(3) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seed: 1\nseed: 2", "line 2: seed is set twice"),
+        ("data:\n\tworkers: 1", "line 2: not valid YAML"),
+        ("data:\n  batch_size: many", "data.batch_size='many'"),
+        ("extends: mine.yaml", "extends itself"),
+        ("extends: labtop", "Did you mean 'laptop'"),
+        ("seed: [1, 2]", "single value"),
+    ],
+)
+def test_bad_files(tmp_path, text, cause):
+    with pytest.raises(BatfmError, match=cause):
+        from_text(tmp_path, text)
+
+
+def test_the_manual_lists_every_key():
+    manual = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
+    assert [key for key in dotted_keys(TrainConfig) if f"`{key}`" not in manual] == []
