@@ -108,7 +108,8 @@ class Encoder(nn.Module):
         workers: int | None = None,
     ) -> Iterator[tuple[Entry, Embedded | BadRecording]]:
         """Stream results in order. Batches have one size, so no row depends on its neighbours."""
-        size = 256 if self.spectrum_basis.is_cuda else 16
+        in_cache = 8 if self.config.input_size > SIZE // 2 else 32
+        size = 256 if self.spectrum_basis.is_cuda else in_cache
         batch = np.zeros((size, SIZE, SIZE), np.uint8)
         owners: list[Embedded] = []  # of each patch in the batch
         waiting: deque[tuple[Entry, Embedded | BadRecording]] = deque()

@@ -72,7 +72,8 @@ class Pairs(Dataset[Batch | BatfmError]):
         """The index rows of this rank's patches, and of the partner of each."""
         epoch, batch = divmod(step, self.steps_per_epoch)
         start, size = batch * self.batch_size, self.batch_size
-        first = second = sample_order(self.samples, self._seed, epoch, start, start + size)
+        # Sorted, so that each rank's slice comes from few of the window's blocks.
+        first = second = np.sort(sample_order(self.samples, self._seed, epoch, start, start + size))
         if self._subset is not None:
             first = second = self._subset[first]
         elif chance := self.views.policy.same_recording:

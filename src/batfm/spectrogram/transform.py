@@ -64,7 +64,7 @@ def _magnitudes(
         np.abs(rfft(frames, overwrite_x=True)[:, bins], out=level[at : at + _BLOCK_COLUMNS])
     # A constant stretch leaves only rounding error, far under the smallest step of 24-bit audio.
     offset = np.abs(windows[starts, n_fft // 2])
-    return level, level[:, ::8].max(axis=1) > offset * (n_fft * 1e-7)
+    return level, np.einsum("cr->c", level) > offset * (level.shape[1] * n_fft * 1e-7)
 
 
 def _to_picture(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray:

@@ -68,11 +68,11 @@ def render_background(
 
     def noise(band_db: np.ndarray) -> np.ndarray:
         white = rng.standard_normal(2 * len(hz), np.float32).view(np.complex64)
-        scale = 10 ** (band_db.astype(np.float32) / 20) * np.float32((length * rate / 4000) ** 0.5)
+        scale = np.exp(band_db.astype(np.float32) / 8.686) * (length * rate / 4000) ** 0.5
         return irfft(white * scale, length)[:frames]
 
     def tone(cycles: np.ndarray) -> np.ndarray:
-        return np.sin((2 * np.pi * (cycles % 1)).astype(np.float32))
+        return np.sin((cycles - np.floor(cycles)).astype(np.float32) * np.float32(2 * np.pi))
 
     samples = noise(recorder.hiss(hz))
     samples += 10 ** ((recorder.noise_db + 8) / 20) * tone(recorder.whine_hz * time_s)
