@@ -1,12 +1,29 @@
 import os
+import uuid
 
+import boto3
 import pytest
-from helpers import tiny
+from faulty_s3 import FaultyProxy
+from helpers import tiny, upload
 from hypothesis import settings
 
 import batfm
+from batfm.storage import s3
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Tests reach no cloud account, whatever this machine is set up for.
+for name in [name for name in os.environ if name.startswith(("AWS_", "SBATCH_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ENDPOINT_URL": os.environ.get("BATFM_TEST_S3", "http://127.0.0.1:9"),
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "testtest",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "NO_PROXY": "127.0.0.1",
+}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -32,3 +49,31 @@ def run(survey, shards, tmp_path_factory):
         f"probe.manifest={survey}",
         *("probe.target=call_type", "probe.every_epochs=1", "trainer.max_epochs=2"),
     )
+
+
+@pytest.fixture(scope="session")
+def bucket():
+    """A bucket on the server that `scripts/local-s3` started."""
+    if "BATFM_TEST_S3" not in os.environ:
+        pytest.skip("needs scripts/local-s3")
+    bucket = boto3.resource("s3").Bucket(f"test-{uuid.uuid4().hex}")
+    bucket.create()
+    yield bucket
+    bucket.meta.client.close()
+
+
+@pytest.fixture(scope="session")
+def archive(bucket, survey):
+    """The URL of the survey's recordings on S3."""
+    return upload(bucket, survey.parent / "recordings", "archive")
+
+
+@pytest.fixture
+def proxy(bucket, monkeypatch):
+    """Puts a server that misbehaves on request between batfm and S3."""
+    with FaultyProxy(os.environ["BATFM_TEST_S3"]) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        monkeypatch.setattr(s3, "_FIRST_PAUSE_S", 1e-5)
+        s3._client.cache_clear()
+        yield proxy
+    s3._client.cache_clear()

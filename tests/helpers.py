@@ -135,3 +135,9 @@ def logged_step(run):
     path = Path(run, "metrics.jsonl")
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return json.loads(lines[-1])["step"] if lines else 0
+
+
+def upload(bucket, folder, prefix):
+    for name, content in folder_bytes(folder).items():
+        bucket.put_object(Key=f"{prefix}/{name}", Body=content)
+    return f"s3://{bucket.name}/{prefix}"

@@ -1,6 +1,8 @@
 """Errors that the user can mend. Any other exception is a bug."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +12,21 @@ class BatfmError(Exception):
 
 class BadRecording(BatfmError):
     """One recording cannot be used. A batch writes the cause to its ledger and goes on."""
+
+
+class Unreachable(BatfmError):
+    """A service is down or refuses the job. No recording is at fault."""
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the process with one line for what the user can mend. Bugs keep their tracebacks."""
+    try:
+        yield
+    except BatfmError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

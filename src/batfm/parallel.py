@@ -37,9 +37,12 @@ def map_recordings(
     workers = workers or min(cores(), 16)
     pending: deque[Future[tuple[T, R | BadRecording]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(attempt, item))
-            if len(pending) > 4 * workers:
+        try:
+            for item in items:
+                pending.append(pool.submit(attempt, item))
+                if len(pending) > 4 * workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

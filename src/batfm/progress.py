@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Self, TypeVar
 
 from rich import progress
@@ -19,11 +19,12 @@ def say(message: str) -> None:
 class Bar:
     """Counts finished items out of `total`, which is None when unknown."""
 
-    def __init__(self, title: str, total: int | None, done: int = 0) -> None:
+    def __init__(self, title: str, total: int | None, done: int = 0, shown: bool = True) -> None:
         self._title, self._total, self._done, self._note = title, total, done, ""
         self._started = self._logged = time.monotonic()
         self._live: progress.Progress | None = None
-        if sys.stderr.isatty():
+        self._shown = shown
+        if shown and sys.stderr.isatty():
             self._live = progress.Progress(
                 progress.TextColumn("{task.description}", markup=False),
                 progress.BarColumn(),
@@ -43,7 +44,7 @@ class Bar:
     def __exit__(self, error_type: object, *_: object) -> None:
         if self._live:
             self._live.stop()
-        elif error_type is None and time.monotonic() - self._started > 1:
+        elif self._shown and error_type is None and time.monotonic() - self._started > 1:
             self._log()
 
     def advance(self, count: int = 1, note: str | None = None) -> None:
@@ -55,9 +56,15 @@ class Bar:
             self._log()
 
     def count(self, items: Iterable[T]) -> Iterator[T]:
+        """Draws at most ten times a second, since millions of items may pass."""
+        counted, drawn = 0, 0.0
         for item in items:
             yield item
-            self.advance()
+            counted += 1
+            if time.monotonic() - drawn > 0.1:
+                self.advance(counted)
+                counted, drawn = 0, time.monotonic()
+        self.advance(counted)
 
     def _log(self) -> None:
         self._logged = time.monotonic()
@@ -65,6 +72,6 @@ class Bar:
         say(f"{self._title}: {count} in {self._logged - self._started:.0f} s {self._note}".rstrip())
 
 
-def track(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
-    with Bar(title, total) as bar:
+def track(items: Iterable[T], title: str, total: int | None) -> Generator[T, None, None]:
+    with Bar(title, total, shown=total != 0) as bar:
         yield from bar.count(items)

@@ -18,6 +18,7 @@ from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
 from batfm.shards.build import shard
+from batfm.shards.index import ShardSet
 from batfm.storage.atomic import PathLike
 from batfm.storage.ledger import ledger_beside
 
@@ -53,10 +54,12 @@ def demo(
         sides = split(manifest, folder / "split")
         manifest = sides.train
         if not all(is_noise(entry.get("label")) for entry in Manifest(sides.val)):
-            settings["data.val_shards"] = shard(sides.val, folder / "val-shards").folder
+            settings["data.val_shards"] = folder / "val-shards"
+            shard(sides.val, settings["data.val_shards"])
     except OneGroup:
         notes.append("There is no validation loss: all the recordings are from one site and night.")
-    samples = shard(manifest, shards).samples
+    shard(manifest, shards)
+    samples = ShardSet(shards).samples
     preset = load_config(_PRESET)
     settings["data.batch_size"] = batch_size = max(min(preset.data.batch_size, samples), 2)
     epochs = steps / max(samples // batch_size, 1)

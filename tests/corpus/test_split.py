@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from helpers import read_lines, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
 import batfm
-from batfm.corpus.split import audit_split
+from batfm.corpus.split import Lines
 
 
 @given(st.lists(st.integers(1, 20), min_size=2, max_size=40), st.integers(0, 99))
@@ -31,9 +32,9 @@ def test_a_file_listed_in_two_groups_stays_on_one_side(tmp_path):
 
 
 def test_the_audit_finds_a_leak(tmp_path):
-    train = write_lines(tmp_path / "a.jsonl", [{"path": "/1.wav", "site": "A", "label": "X"}])
-    val = write_lines(tmp_path / "b.jsonl", [{"path": "/2.wav", "site": "A", "label": "Y"}])
-    audit = audit_split(train, val)
+    lines = [{"path": f"/{label}.wav", "site": "A", "label": label} for label in "XY"]
+    audit = Lines(write_lines(tmp_path / "m.jsonl", lines)).audit(np.array([False, True]))
+    assert (audit["on_both_sides"]["paths"], audit["on_both_sides"]["devices"]) == (0, 0)
     assert (audit["on_both_sides"]["groups"], audit["labels_missing_from_train"]) == (1, ["Y"])
 
 

@@ -13,8 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import batfm
-from batfm.evaluate.health import effective_rank, embedding_std, health_signs
+from batfm.evaluate.health import effective_rank, embedding_std
 from batfm.evaluate.linear import grouped_folds, score
+from batfm.evaluate.signs import health_signs
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("stuvwxyz")), min_size=1))

@@ -56,7 +56,7 @@ def test_setting_one_limit_drops_the_inherited_other():
         ("data:\n  batch_size: many", "data.batch_size='many'"),
         ("extends: mine.yaml", "extends itself"),
         ("extends: labtop", "Did you mean 'laptop'"),
-        ("seed: [1, 2]", "single value"),
+        ("seed: [1, 2]", "seed=.*integer"),
     ],
 )
 def test_bad_files(tmp_path, text, cause):

@@ -61,6 +61,12 @@ def test_noise_of_any_length_gets_one_patch_and_no_call(tmp_path, seconds):
     assert patches.pixels.shape == (1, 224, 224) and not patches.has_calls
 
 
+@pytest.mark.parametrize("seconds", [0.001, 0.01])
+def test_a_clip_that_is_all_call_shows_it(tmp_path, seconds):
+    samples = with_tones(hiss(0.02), [0], length_s=0.02)[512:][: round(seconds * 256_000)]
+    assert picture_of(write_wav(tmp_path / "a.wav", samples))[row_of(40_000)].min() > 80
+
+
 def test_a_long_recording_keeps_its_strongest_patches_from_anywhere(tmp_path):
     samples = with_tones(hiss(30, 96_000), np.arange(0.05, 29.9, 0.1), 30_000, rate=96_000)
     samples = with_tones(samples, [27.5], 20_000, rate=96_000, level=0.4)

@@ -13,7 +13,7 @@ from batfm.audio.metadata import Tags, read_tags
 from batfm.audio.rate import true_rate_hz
 from batfm.audio.riff import Layout, read_layout
 from batfm.errors import BadRecording
-from batfm.formats.inputs import check_readable
+from batfm.formats.inputs import open_input
 from batfm.formats.manifest import Entry
 
 # (format tag, bytes a sample): dtype, full scale
@@ -51,25 +51,30 @@ class _PlainWav:
 class _Sndfile:
     """FLAC and the rarer encodings. A file cut short gives the audio that it still holds."""
 
-    def __init__(self, path: str, stack: ExitStack) -> None:
-        self._path = path
-        self._sound = stack.enter_context(soundfile.SoundFile(path))
-        self.header_hz, self.frames = self._sound.samplerate, self._sound.frames
-        self.comment = self._sound.comment
+    def __init__(self, file: BinaryIO, stack: ExitStack) -> None:
+        self._file = file
+        with self._open() as sound:
+            self.header_hz, self.frames = sound.samplerate, sound.frames
+            self.comment = sound.comment
         if self.frames and not self._reaches(self.frames - 1):
             low, high = 0, min(self.frames, 1 << 36)  # a FLAC header counts frames in 36 bits
             while high - low > 1:
                 middle = (low + high) // 2
                 low, high = (middle, high) if self._reaches(middle) else (low, middle)
             self.frames = low
+        self._sound = stack.enter_context(self._open())
 
     def read(self, start: int, stop: int) -> np.ndarray:
         self._sound.seek(start)
         return self._sound.read(stop - start, dtype="float32", always_2d=True)
 
+    def _open(self) -> soundfile.SoundFile:
+        self._file.seek(0)
+        return soundfile.SoundFile(self._file, "r")
+
     def _reaches(self, frame: int) -> bool:
         try:
-            with soundfile.SoundFile(self._path) as sound:  # a failed seek spoils the handle
+            with self._open() as sound:  # a failed seek spoils the handle
                 return sound.seek(frame) == frame
         except soundfile.LibsndfileError:
             return False
@@ -80,6 +85,7 @@ class Recording:
     rate_hz: float  # the true rate
     header_hz: int
     frames: int
+    size_bytes: int
     tags: Tags
     _decoder: _PlainWav | _Sndfile
 
@@ -101,29 +107,26 @@ class Recording:
 
 
 @contextmanager
-def open_recording(entry: Entry, time_expansion: float | None = None) -> Iterator[Recording]:
+def open_recording(
+    entry: Entry, time_expansion: float | None = None, header_only: bool = False
+) -> Iterator[Recording]:
     """Any failure to read, inside the block too, is a `BadRecording`."""
-    check_readable(entry.path)
-    with ExitStack() as stack:
+    with open_input(entry.path, whole=not header_only) as file, ExitStack() as stack:
+        size_bytes = file.seek(0, 2)
         try:
-            file = stack.enter_context(open(entry.path, "rb"))
             layout = read_layout(file)
             decoder: _PlainWav | _Sndfile
             if layout and (layout.format_tag, layout.sample_bytes) in _PLAIN:
                 decoder = _PlainWav(file, layout)
                 chunks = layout.chunks
             else:
-                decoder = _Sndfile(entry.path, stack)
+                decoder = _Sndfile(file, stack)
                 chunks = layout.chunks if layout else {b"LIST": decoder.comment.encode()}
             if not decoder.frames:
                 raise BadRecording("the file has a header but no audio")
             tags, name = read_tags(chunks), os.path.basename(entry.path)
             stated_hz = entry.get("sample_rate_hz")
             rate_hz = true_rate_hz(decoder.header_hz, tags, name, stated_hz, time_expansion)
-            yield Recording(rate_hz, decoder.header_hz, decoder.frames, tags, decoder)
+            yield Recording(rate_hz, decoder.header_hz, decoder.frames, size_bytes, tags, decoder)
         except soundfile.LibsndfileError as error:
             raise BadRecording(f"not readable as WAV or FLAC: {error.error_string}") from None
-        except OSError as error:
-            if error.filename not in (None, entry.path):
-                raise  # an output's failure, such as a full disk, is not this recording's
-            raise BadRecording(f"cannot be read: {error.strerror}") from None

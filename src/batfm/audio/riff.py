@@ -31,6 +31,7 @@ class Layout:
 
 def read_layout(file: BinaryIO) -> Layout | None:
     """None when the file is not a little-endian WAV."""
+    file.seek(0)
     head = file.read(12)
     if head[:4] not in (b"RIFF", b"RF64", b"BW64") or head[8:] != b"WAVE":
         return None

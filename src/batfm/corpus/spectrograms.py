@@ -8,16 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from batfm.corpus.batch import build_manifest
 from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
-from batfm.parallel import map_recordings
-from batfm.progress import track
+from batfm.formats.manifest import Entry
 from batfm.spectrogram.grid import AnyGrid, Grid
 from batfm.spectrogram.images import write_picture
 from batfm.spectrogram.pictures import infer_grid, pictures
-from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.ledger import LEDGER_NAME, Outcome, open_ledger
-from batfm.storage.lock import sole_writer
+from batfm.storage.atomic import PathLike, local
+from batfm.storage.ledger import Outcome
 
 _SEGMENTS_AN_IMAGE = 6
 _AUDIO_ONLY = ("size_bytes", "sample_rate_hz", "time_expansion")
@@ -28,27 +26,25 @@ def spectrograms(
     out: PathLike,
     *,
     time_expansion: float | None = None,
+    task: str | None = None,
     workers: int | None = None,
-) -> Outcome:
-    """Write an image for each recording, or for each minute of a long one."""
-    folder = Path(out).absolute()
+) -> Outcome | None:
+    """Write an image for each recording, or for each minute of a long one.
+
+    As one `task` of several, it returns None until the last of them has finished.
+    """
+    folder = local(out)
     inputs = Inputs(source, exclude=folder)
-    path = output_file(Path(out, "manifest.jsonl"), MANIFEST_SUFFIXES, inputs.named)
     grid = infer_grid(inputs, workers)
-
-    def draw(entry: Entry) -> list[Entry]:
-        return list(_write_images(entry, folder, grid, time_expansion))
-
-    with (
-        sole_writer(folder),
-        open_ledger(folder / LEDGER_NAME) as ledger,
-        write_manifest(path) as manifest,
-    ):
-        results = track(map_recordings(draw, inputs, workers), "Spectrograms", len(inputs))
-        for _, images in ledger.sift(results, inputs.passed_over):
-            for image in images:
-                manifest.write(image)
-    return Outcome(path, len(inputs) + len(inputs.passed_over) - ledger.count, ledger.count)
+    return build_manifest(
+        inputs,
+        folder,
+        lambda entry: list(_write_images(entry, folder.absolute(), grid, time_expansion)),
+        title="Spectrograms",
+        settings=[grid.model_dump(), time_expansion],
+        task=task,
+        workers=inputs.threads(workers),
+    )
 
 
 def _write_images(

@@ -1,6 +1,5 @@
 """`split`: a manifest → training and validation manifests that share no group."""
 
-import os
 from array import array
 from collections import Counter
 from dataclasses import dataclass
@@ -13,11 +12,11 @@ from scipy.sparse.csgraph import connected_components
 
 from batfm.errors import BatfmError
 from batfm.formats.groups import group_of
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Manifest, write_manifest
-from batfm.progress import track
+from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, Manifest
 from batfm.storage.atomic import PathLike, output_file, write_json
 
 AUDIT_VERSION = 1
+_MISSING = hash("None")
 
 
 class OneGroup(BatfmError):
@@ -31,6 +30,50 @@ class Split:
     audit: dict[str, Any]
 
 
+class Lines:
+    """What the split and its audit need of each line: hashes, and a number for its labels."""
+
+    def __init__(self, manifest: PathLike, group_by: str | None = None) -> None:
+        hashes, labels = array("q"), array("i")
+        numbers: dict[tuple[str, ...], int] = {}
+
+        def visit(entry: Entry) -> None:
+            path, label = entry.path, entry.get("label")
+            site, device = str(entry.get("site")), str(entry.get("device"))
+            values = group_of(entry, group_by), path, path.rpartition("/")[2], site, device
+            hashes.extend(map(hash, values))
+            names = label if isinstance(label, list) else [] if label is None else [label]
+            labels.append(numbers.setdefault(tuple(map(str, names)), len(numbers)))
+
+        self.entries = Manifest(manifest, visit)
+        keys = ("groups", "paths", "file_names", "sites", "devices")
+        self.hashes = dict(zip(keys, np.asarray(hashes).reshape(-1, len(keys)).T, strict=True))
+        self._labels, self._label_names = np.asarray(labels), list(numbers)
+
+    def audit(self, in_val: np.ndarray) -> dict[str, Any]:
+        """Count what the two sides have in common."""
+        train, val = self._side(~in_val), self._side(in_val)
+        return {
+            "format_version": AUDIT_VERSION,
+            "train": train,
+            "val": val,
+            "val_share": round(float(in_val.mean()), 4),
+            "on_both_sides": {
+                key: int((np.intersect1d(hashes[~in_val], hashes[in_val]) != _MISSING).sum())
+                for key, hashes in self.hashes.items()
+            },
+            "labels_missing_from_train": sorted(val["labels"].keys() - train["labels"].keys()),
+            "labels_missing_from_val": sorted(train["labels"].keys() - val["labels"].keys()),
+        }
+
+    def _side(self, lines: np.ndarray) -> dict[str, Any]:
+        labels: Counter[str] = Counter()
+        for number, count in zip(*np.unique(self._labels[lines], return_counts=True), strict=True):
+            labels.update(dict.fromkeys(self._label_names[number], int(count)))
+        groups = len(np.unique(self.hashes["groups"][lines]))
+        return {"recordings": int(lines.sum()), "groups": groups, "labels": dict(labels)}
+
+
 def split(
     manifest: PathLike,
     out: PathLike,
@@ -42,82 +85,33 @@ def split(
     """Write `train.jsonl`, `val.jsonl` and `audit.json` under `out`."""
     if not 0 < val_share < 1:
         raise BatfmError(f"the validation share must lie between 0 and 1, not {val_share}")
-    entries = Manifest(manifest)
     train_path, val_path = (
         output_file(Path(out, name), MANIFEST_SUFFIXES, [manifest])
         for name in ("train.jsonl", "val.jsonl")
     )
-    groups = _number_groups(entries, group_by)
+    lines = Lines(manifest, group_by)
+    groups = _join(lines.hashes["groups"], lines.hashes["paths"])
     sizes = np.bincount(groups)
     if len(sizes) < 2:
         raise OneGroup(
             f"{manifest}: every recording is in one group, so no split keeps groups apart; "
             "name a finer key with --group-by, or use --group-by path"
         )
-    in_val = _choose(sizes, val_share * len(entries), seed)[groups]
-    with write_manifest(train_path) as train, write_manifest(val_path) as val:
-        for entry, is_val in zip(track(entries, "Writing", len(entries)), in_val, strict=True):
-            (val if is_val else train).write(entry)
-    audit = audit_split(train_path, val_path, group_by)
+    in_val = _choose(sizes, val_share * len(groups), seed)[groups]
+    lines.entries.copy_lines(np.flatnonzero(~in_val).tolist(), train_path)
+    lines.entries.copy_lines(np.flatnonzero(in_val).tolist(), val_path)
+    audit = lines.audit(in_val)
     write_json(Path(out, "audit.json"), audit)
     return Split(train_path, val_path, audit)
 
 
-def audit_split(train: Path, val: Path, group_by: str | None = None) -> dict[str, Any]:
-    """Read both manifests back, and count what they have in common."""
-    train_side, val_side = _Side(train, group_by), _Side(val, group_by)
-    shared = {
-        key: len(np.intersect1d(hashes, val_side.hashes[key]))
-        for key, hashes in train_side.hashes.items()
-    }
-    return {
-        "format_version": AUDIT_VERSION,
-        "train": train_side.summary(),
-        "val": val_side.summary(),
-        "val_share": round(val_side.count / (train_side.count + val_side.count), 4),
-        "on_both_sides": shared,
-        "labels_missing_from_train": sorted(set(val_side.labels) - set(train_side.labels)),
-        "labels_missing_from_val": sorted(set(train_side.labels) - set(val_side.labels)),
-    }
-
-
-class _Side:
-    def __init__(self, path: Path, group_by: str | None) -> None:
-        entries = Manifest(path)
-        self.count = len(entries)
-        self.labels: Counter[str] = Counter()
-        self.hashes = {k: array("q") for k in ("groups", "paths", "file_names", "sites", "devices")}
-        for entry in track(entries, f"Auditing {path.name}", len(entries)):
-            name = os.path.basename(entry.path)
-            values = (
-                group_of(entry, group_by),
-                entry.path,
-                name,
-                *map(entry.get, ("site", "device")),
-            )
-            for hashes, value in zip(self.hashes.values(), values, strict=True):
-                if value is not None:
-                    hashes.append(hash(str(value)))
-            if (label := entry.get("label")) is not None:
-                self.labels.update(map(str, label if isinstance(label, list) else [label]))
-
-    def summary(self) -> dict[str, Any]:
-        groups = len(np.unique(self.hashes["groups"]))
-        return {"recordings": self.count, "groups": groups, "labels": dict(self.labels)}
-
-
-def _number_groups(entries: Manifest, group_by: str | None) -> np.ndarray:
-    """A number for each line. Groups that list the same file become one."""
-    groups, paths = array("q"), array("q")
-    for entry in track(entries, "Grouping", len(entries)):
-        groups.append(hash(group_of(entry, group_by)))
-        paths.append(hash(entry.path))
+def _join(groups: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """A number for each line's group. Groups that list the same file become one."""
     # Link each line to the first with its group and the first with its path. Components are
     # numbered in line order, so Python's per-process hash salt does not reach the result.
-    lines = np.arange(len(entries))
-    firsts = [
-        first[inverse] for _, first, inverse in (np.unique(h, True, True) for h in (groups, paths))
-    ]
+    lines = np.arange(len(groups))
+    uniques = (np.unique(hashes, True, True) for hashes in (groups, paths))
+    firsts = [first[inverse] for _, first, inverse in uniques]
     links = np.ones(2 * len(lines), bool), (np.tile(lines, 2), np.concatenate(firsts))
     return connected_components(coo_array(links, shape=(len(lines),) * 2), directed=False)[1]
 

@@ -48,7 +48,7 @@ def embed(
         atomic_write(path) as file,
         pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as writer,
     ):
-        results = encoder.embed_entries(inputs, grid, time_expansion, workers)
+        results = encoder.embed_entries(inputs, grid, time_expansion, inputs.threads(workers))
         good = ledger.sift(track(results, "Embedding", len(inputs)), inputs.passed_over)
         while rows := list(islice(good, _ROWS_A_GROUP)):
             vectors = np.concatenate([result.vector for _, result in rows])

@@ -1,12 +1,14 @@
 """`probe`: how well a linear classifier on frozen embeddings names recordings from new groups."""
 
 import os
+from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from batfm.errors import BatfmError
+from batfm.errors import BadRecording, BatfmError
 from batfm.evaluate.labelled import LabelledSet, TooFewLabels, labelled_set
 from batfm.evaluate.linear import FOLDS, score
 from batfm.evaluate.report import report
@@ -16,7 +18,7 @@ from batfm.models.encoder import Encoder
 from batfm.models.loading import Model, load
 from batfm.progress import track
 from batfm.storage.atomic import PathLike, write_json
-from batfm.storage.ledger import LEDGER_NAME, open_ledger
+from batfm.storage.ledger import LEDGER_NAME, NothingUsable, open_ledger
 
 
 def probe(
@@ -40,32 +42,57 @@ def probe(
     labelled = labelled_set(manifest, target, group_by)
     encoder = load(model, accelerator=accelerator, precision=precision)
     name = encoder.config.backbone if isinstance(model, Encoder) else os.fspath(model)
-    result = run_probe(encoder, labelled, folds, Path(out, LEDGER_NAME), time_expansion)
+    found = embed_labelled(encoder, labelled, Path(out, LEDGER_NAME), time_expansion)
+    result = score_probe(found, labelled, folds, encoder.trained_on)
     result["model"] = name
     write_json(Path(out, "probe.json"), result)
     report([], Path(out, "report.html"), probes=[result])
     return result
 
 
-def run_probe(
+class Embeddings(NamedTuple):
+    """A row for each labelled recording. Rows that were not embedded are zero."""
+
+    vectors: np.ndarray
+    identities: np.ndarray
+    usable: np.ndarray
+
+
+def embed_labelled(
     encoder: Encoder,
     labelled: LabelledSet,
-    folds: int,
     ledger_path: Path,
     time_expansion: float | None = None,
-) -> dict[str, Any]:
-    count = len(labelled.positions)
-    vectors = np.zeros((count, encoder.dimensions), np.float32)
-    identities = np.zeros((count, 2), np.uint64)
-    usable = np.zeros(count, bool)
-    row_of = {entry.path: n for n, entry in enumerate(labelled.inputs.take(labelled.positions))}
-    results = encoder.embed_entries(
-        labelled.inputs.take(labelled.positions), encoder.grid_for(labelled.inputs), time_expansion
+    share: slice = slice(None),
+    should_stop: Callable[[], bool] = bool,
+) -> Embeddings:
+    count, inputs = len(labelled.positions), labelled.inputs
+    found = Embeddings(
+        np.zeros((count, encoder.dimensions), np.float32),
+        np.zeros((count, 2), np.uint64),
+        np.zeros(count, np.uint8),
     )
+    rows = range(count)[share]
+    entries = takewhile(lambda _: not should_stop(), inputs.take(labelled.positions[share]))
+    grid, threads = encoder.grid_for(inputs), inputs.threads(None)
+    results = encoder.embed_entries(entries, grid, time_expansion, threads)
     with open_ledger(ledger_path) as ledger:
-        for entry, result in ledger.sift(track(results, "Probing", count)):
-            row = row_of[entry.path]
-            vectors[row], identities[row], usable[row] = result.vector, result.identity, True
+        for (entry, result), row in zip(track(results, "Probing", len(rows)), rows, strict=False):
+            if isinstance(result, BadRecording):
+                ledger.add(entry.path, result)
+            else:
+                found.vectors[row], found.identities[row] = result.vector, result.identity
+                found.usable[row] = 1
+        if ledger.count == count:
+            raise NothingUsable.of(count, ledger.first)
+    return found
+
+
+def score_probe(
+    found: Embeddings, labelled: LabelledSet, folds: int, trained_on: np.ndarray | None
+) -> dict[str, Any]:
+    vectors, identities, usable = found.vectors, found.identities, found.usable > 0
+    count, unreadable = len(usable), int((~usable).sum())
     if not np.isfinite(vectors).all():
         raise BatfmError("the encoder gives embeddings that are not finite")
 
@@ -77,9 +104,9 @@ def run_probe(
     if len(set(labels[fold_of < folds]) & _trainable(labels, fold_of)) < 2:
         raise TooFewLabels(
             "too few labels for a probe: fewer than two classes have readable, distinct "
-            f"recordings on both sides of the split ({ledger.count} could not be read)"
+            f"recordings on both sides of the split ({unreadable} could not be read)"
         )
-    left_out = {"unreadable": ledger.count, "copy of another": int((usable & ~distinct).sum())}
+    left_out = {"unreadable": unreadable, "copy of another": int((usable & ~distinct).sum())}
     scores = score(vectors[keep], labels, fold_of, folds)
     rows = zip(scores["classes"], scores["confusion"], strict=True)
     scored = {name for name, guesses in rows if any(guesses)}
@@ -91,7 +118,7 @@ def run_probe(
         "folds": folds,
         "recordings": int(keep.sum()),
         "groups": len(set(labelled.groups[keep])),
-        "in_training_shards": _overlap(identities[keep], encoder.trained_on),
+        "in_training_shards": _overlap(identities[keep], trained_on),
         "left_out": labelled.left_out | {why: n for why, n in left_out.items() if n},
         "unscored_classes": sorted(
             {*labelled.unscored_classes, *labelled.labels.tolist()} - scored

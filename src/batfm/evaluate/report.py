@@ -9,9 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from batfm.evaluate.charts import COLOURS, curves
-from batfm.evaluate.health import Sign, health_signs
+from batfm.evaluate.signs import Sign, health_signs
 from batfm.formats.config import flatten
-from batfm.formats.run import Run
+from batfm.formats.run import Run, find_runs
 from batfm.storage.atomic import PathLike, output_file, write_text
 
 
@@ -35,7 +35,9 @@ def report(
     """Show the runs' curves and health, best probe first, and any `probe` results side by side."""
     path = output_file(out, (".html", ".htm"))
     folders = [runs] if isinstance(runs, str | os.PathLike) else runs
-    views = [_view(Run(Path(folder))) for folder in folders]
+    found = [run for folder in folders for run in find_runs(folder)]
+    views = [_view(run) for run in found if run.facts.exists()]
+    notes = [*notes, *(f"{run.folder} has not started." for run in found if not run.facts.exists())]
     views.sort(key=lambda view: -view.probe["balanced_accuracy"] if view.probe else 1)
     pages = Environment(
         loader=PackageLoader("batfm.evaluate", "."), autoescape=True, undefined=StrictUndefined

@@ -1,24 +1,37 @@
 """Config files: YAML that may extend another file or a preset, then `key=value` overrides."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import mean
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+)
 
 from batfm.errors import BatfmError, did_you_mean
 from batfm.formats.text import read_text
-from batfm.storage.atomic import PathLike
+from batfm.storage.atomic import PathLike, local
+from batfm.storage.paths import full_path
 
 _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL = _PACKAGE / "presets"
 PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "configs"
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
-FullPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(path.expanduser())))]
+FullPath = Annotated[Path, AfterValidator(lambda path: Path(full_path(local(path))))]
+Location = Annotated[  # a path or an `s3://` URL
+    str, BeforeValidator(lambda x: full_path(x) if isinstance(x, str | os.PathLike) else x)
+]
 
 
 class Section(BaseModel):
@@ -34,9 +47,16 @@ S = TypeVar("S", bound=Section)
 
 def read_layers(config: PathLike, _chain: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
     """The dotted keys of a file or preset, after those of the files that it extends."""
-    path = _find(str(config), _chain[-1].parent if _chain else Path())
+    path = find_config(str(config), _chain[-1].parent if _chain else Path())
     if path.resolve() in _chain:
         raise BatfmError(f"{path}: this config extends itself")
+    layer = read_settings(path)
+    parent = layer.pop("extends", None)
+    return [*(read_layers(str(parent), (*_chain, path.resolve())) if parent else []), layer]
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Dotted keys. Values stay text, so that YAML cannot turn `no` into False or `007` into 7."""
     try:
         node = yaml.compose(read_text(path), yaml.SafeLoader)
     except yaml.YAMLError as error:
@@ -45,23 +65,19 @@ def read_layers(config: PathLike, _chain: tuple[Path, ...] = ()) -> list[dict[st
         raise BatfmError(f"{where}: not valid YAML ({getattr(error, 'problem', error)})") from None
     if not isinstance(node, yaml.MappingNode):
         raise BatfmError(f"{path}: a config is YAML with `key: value` lines")
-    layer: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
     for key, value, line in _leaves(node, path):
-        if key in layer:
+        if key in settings:
             raise BatfmError(f"{path}, line {line}: {key} is set twice")
-        layer[key] = value
-    parent = layer.pop("extends", None)
-    return [*(read_layers(parent, (*_chain, path.resolve())) if parent else []), layer]
+        settings[key] = value
+    return settings
 
 
-def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
-    layer = {}
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise BatfmError(f"{override!r}: a setting is written key=value, as in seed=1")
-        layer[key.strip()] = None if value in _NULLS else value
-    return layer
+def parse_override(override: str) -> dict[str, Any]:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise BatfmError(f"{override!r}: a setting is written key=value, as in seed=1")
+    return {key.strip(): None if value in _NULLS else value}
 
 
 def build(model: type[S], settings: Mapping[str, Any]) -> S:
@@ -88,6 +104,13 @@ def validate(model: type[S], values: Mapping[str, Any]) -> S:
         first = error.errors()[0]
         key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         raise BatfmError(f"{key}={first['input']!r}: {message}" if key else message) from None
+
+
+def parse_size(size: int | str) -> int:
+    with suppress(ValidationError):
+        if size_bytes := int(TypeAdapter(ByteSize).validate_python(size)):
+            return size_bytes
+    raise BatfmError(f"{size!r} is not a size; write it as 2GB or 500MB")
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -117,7 +140,7 @@ def _suggest(key: str, known: list[str]) -> str:
     return f" Did you mean {best!r}?" if likeness(best) > 0.5 else " docs/config.md lists them."
 
 
-def _find(name: str, folder: Path) -> Path:
+def find_config(name: str, folder: Path) -> Path:
     presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
     if (folder / name).is_file():
         return folder / name
@@ -128,12 +151,13 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _leaves(node: yaml.MappingNode, path: Path, prefix: str = "") -> Iterator[tuple[str, Any, int]]:
-    """Values stay text, so that YAML cannot turn `1e-3` into a string or `007` into seven."""
     for name, value in node.value:
         key, line = f"{prefix}{name.value}", name.start_mark.line + 1
-        if isinstance(value, yaml.ScalarNode):
-            yield key, None if value.value in _NULLS else value.value, line
-        elif isinstance(value, yaml.MappingNode) and not prefix:
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if isinstance(value, yaml.MappingNode) and prefix.count(".") < 2:
             yield from _leaves(value, path, f"{key}.")
+        elif all(isinstance(item, yaml.ScalarNode) for item in items):
+            texts = [None if item.value in _NULLS else item.value for item in items]
+            yield key, texts if isinstance(value, yaml.SequenceNode) else texts[0], line
         else:
-            raise BatfmError(f"{path}, line {line}: {key} takes a single value")
+            raise BatfmError(f"{path}, line {line}: {key} is nested too deeply")

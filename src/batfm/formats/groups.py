@@ -15,7 +15,7 @@ def group_of(entry: Entry, key: str | None = None) -> str:
         raise BatfmError(
             f"{entry.path} has no {key!r} to group by.{did_you_mean(key, entry.fields)}"
         )
-    lat, lon = _degrees(entry.get("lat")), _degrees(entry.get("lon"))
+    lat, lon = degrees(entry.get("lat")), degrees(entry.get("lon"))
     place = entry.get("site")
     if place is None:
         place = entry.get("device")
@@ -39,5 +39,5 @@ def _recording(entry: Entry) -> str:
     return str(entry.get("source_path") or entry.path)
 
 
-def _degrees(value: object) -> float | None:
+def degrees(value: object) -> float | None:
     return value if isinstance(value, int | float) and abs(value) <= 360 else None

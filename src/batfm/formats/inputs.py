@@ -3,16 +3,23 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
+
+import orjson
 
 from batfm.errors import BadRecording, BatfmError
 from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.progress import track
 from batfm.storage.atomic import PathLike
+from batfm.storage.paths import is_s3, open_binary
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
+_S3_THREADS = 16
 _AUDIO = re.compile(r"\.(wav|wave|flac|w64|rf64|aiff?)$", re.I)
 _IMAGE = re.compile(r"\.(png|jpe?g|npy)$", re.I)
 _OTHER_AUDIO = {
@@ -26,7 +33,7 @@ _UNREAD = _OTHER_AUDIO | {
     re.compile(r"\.\d+of\d+\.(.*\.)?(mask|masked|waveplot)\.jpg$", re.I): (
         "a batbot mask or waveplot, not a spectrogram"
     ),
-    re.compile(r"^\w+://"): "only local files are read; copy it to this machine",
+    re.compile(r"^(?!s3:)\w+://"): "only local files and s3:// URLs are read",
     re.compile("[\ud800-\udfff]"): "the name is not valid UTF-8; rename the file",
 }
 
@@ -35,15 +42,29 @@ def is_image(path: str) -> bool:
     return bool(_IMAGE.search(path))
 
 
-def check_readable(path: str) -> None:
-    """Refuse, with the cause, a file that its name or size already rules out."""
+def _check_name(path: str) -> None:
+    """Refuse, with the cause, a file that its name or kind already rules out."""
     for pattern, cause in _UNREAD.items():
         if pattern.search(path):
             raise BadRecording(cause)
-    if not os.path.isfile(path):
+    if not is_s3(path) and not os.path.isfile(path):
         raise BadRecording("not a regular file" if os.path.exists(path) else "no such file")
-    if not os.path.getsize(path):
-        raise BadRecording("the file is empty (0 bytes)")
+
+
+@contextmanager
+def open_input(path: str, whole: bool) -> Iterator[BinaryIO]:
+    """Open a recording or image. A failure to read it, inside the block too, is a BadRecording."""
+    _check_name(path)
+    try:
+        with open_binary(path, whole) as file:
+            if not file.seek(0, 2):
+                raise BadRecording("the file is empty (0 bytes)")
+            file.seek(0)
+            yield file
+    except OSError as error:
+        if error.filename not in (None, path):
+            raise  # an output's failure, such as a full disk, is not this recording's
+        raise BadRecording(f"cannot be read: {error.strerror or error}") from None
 
 
 class Inputs:
@@ -60,10 +81,15 @@ class Inputs:
         files: list[str] = []
         for path in self.named:
             if os.path.isdir(path):
-                files += self._scan(path, exclude)
+                files += self._one_kind(self._scan(path, exclude))
             elif path.lower().endswith(MANIFEST_SUFFIXES):
                 self._parts.append(Manifest(path))
-            elif os.path.exists(path) or len(self.named) > 1:
+            elif is_s3(path) and not is_media(path):
+                from batfm.storage.s3 import list_objects
+
+                listing = track(list_objects(path), "Listing", None)
+                files += self._one_kind([url for url, _ in listing if is_media(url)])
+            elif is_s3(path) or os.path.exists(path) or len(self.named) > 1:
                 files.append(path)
             else:
                 raise BatfmError(f"{path}: no such file or folder")
@@ -85,6 +111,19 @@ class Inputs:
             else:
                 yield from (Entry.of_file(part[position]) for position in within)
 
+    def threads(self, workers: int | None) -> int | None:
+        """Waiting on S3 takes more threads than there are cores."""
+        return workers or (_S3_THREADS if is_s3(next(iter(self)).path) else None)
+
+    def fingerprint(self) -> str:
+        """Changes with any line, and with the size of a local file whose line gives none."""
+        digest = blake2b(digest_size=16)
+        for entry in self:
+            is_sized = "size_bytes" in entry.fields or not os.path.isfile(entry.path)
+            facts = {**entry.fields, "path": is_sized or os.path.getsize(entry.path)}
+            digest.update(os.fsencode(entry.path) + orjson.dumps(facts))
+        return digest.hexdigest()
+
     def _locate(self, position: int) -> tuple[int, int]:
         for number, part in enumerate(self._parts):
             if position < len(part):
@@ -104,7 +143,10 @@ class Inputs:
                 continue
             seen.add(real)
             subfolders.sort(key=lambda name: (Path(folder, name).is_symlink(), name))
-            found += [os.path.join(folder, name) for name in sorted(names) if _is_media(name)]
+            found += [os.path.join(folder, name) for name in sorted(names) if is_media(name)]
+        return found
+
+    def _one_kind(self, found: list[str]) -> list[str]:
         if not any(_AUDIO.search(path) for path in found):
             return found
         cause = "an image in a folder of audio recordings"
@@ -112,5 +154,5 @@ class Inputs:
         return [path for path in found if not is_image(path)]
 
 
-def _is_media(name: str) -> bool:
+def is_media(name: str) -> bool:
     return any(pattern.search(name) for pattern in (_AUDIO, _IMAGE, *_OTHER_AUDIO))

@@ -3,52 +3,65 @@
 import codecs
 import os
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
 from batfm.errors import BatfmError, check_version
-from batfm.storage.atomic import PathLike, atomic_write
+from batfm.progress import Bar, track
+from batfm.storage.atomic import PathLike, atomic_write, local
+from batfm.storage.paths import is_s3
 
 MANIFEST_VERSION = 1
 MANIFEST_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _MAX_LINE_BYTES = 64 << 20
+_LONG_BYTES = 20 << 20  # a manifest this long gets a progress bar
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """One recording."""
 
-    path: str  # absolute, so it opens from any working directory
+    path: str  # absolute or a URL, so it opens from any working directory
     fields: dict[str, Any]  # the manifest line, with `path` as the user wrote it
 
     @classmethod
     def of_file(cls, path: str) -> "Entry":
-        return cls(os.path.abspath(path), {"path": path})
+        return cls(path if is_s3(path) else os.path.abspath(path), {"path": path})
 
     def get(self, key: str) -> Any:
         """The value of `key`, or None when it is missing or empty."""
         value = self.fields.get(key)
-        return None if value in ("", []) else value
+        return value if value or value not in ("", []) else None
 
 
 class Manifest:
-    """A checked manifest that stays on disk. Memory holds eight bytes a line."""
+    """A checked manifest that stays on disk. Memory holds eight bytes a line.
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
-        self._folder = os.path.realpath(self.path.parent)
+    `visit` sees each entry as it is checked, which saves a pass over a long manifest.
+    """
+
+    def __init__(self, path: PathLike, visit: Callable[[Entry], None] | None = None) -> None:
+        self.path = local(path)
+        self._folder = os.path.join(os.path.realpath(self.path.parent), "")
         self._offsets = array("q")
-        with open(self.path, "rb") as file:
+        size = os.path.getsize(self.path)
+        bar = Bar(f"Reading {self.path.name}, MB", size >> 20, shown=size > _LONG_BYTES)
+        with open(self.path, "rb") as file, bar:
             offset = file.seek(3 * (file.read(3) == codecs.BOM_UTF8))
             for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), 1):
-                if line.strip():
-                    _check_line(line, f"{self.path}, line {number}")
+                if not line.isspace():
+                    try:
+                        fields = _parse(line)
+                        if visit:
+                            visit(Entry(self._resolve(fields["path"]), fields))
+                    except BatfmError as error:
+                        raise BatfmError(f"{self.path}, line {number}: {error}") from None
                     self._offsets.append(offset)
+                if megabytes := (offset + len(line) >> 20) - (offset >> 20):
+                    bar.advance(megabytes)
                 offset += len(line)
         if not self._offsets:
             raise BatfmError(f"{self.path}: the manifest lists no recordings")
@@ -66,33 +79,41 @@ class Manifest:
                 fields = orjson.loads(file.readline())
                 yield Entry(self._resolve(fields["path"]), fields)
 
+    def copy_lines(self, positions: Sequence[int], out: Path) -> None:
+        """Write some lines as another manifest, whose paths still open."""
+        with write_manifest(out) as writer:
+            for entry in track(self.take(positions), f"Writing {out.name}", len(positions)):
+                writer.write(entry)
+
     def _resolve(self, path: str) -> str:
         if "://" in path:
             return path
-        resolved = os.path.normpath(os.path.join(self._folder, path))
-        if "\\" in path and not os.path.exists(resolved):  # written on Windows
-            return self._resolve(path.replace("\\", "/")) if os.sep == "/" else resolved
+        resolved = os.path.normpath(path if os.path.isabs(path) else self._folder + path)
+        if "\\" in path and os.sep == "/" and not os.path.exists(resolved):  # written on Windows
+            return self._resolve(path.replace("\\", "/"))
         return resolved
 
 
-def _check_line(line: bytes, where: str) -> None:
+def _parse(line: bytes) -> dict[str, Any]:
     if len(line) == _MAX_LINE_BYTES:
-        raise BatfmError(f"{where}: longer than the limit of 64 MB")
+        raise BatfmError("longer than the limit of 64 MB")
     try:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError as error:
         raise BatfmError(
-            f"{where}: not valid JSON ({error.msg}); a manifest is UTF-8, with one object a line"
+            f"not valid JSON ({error.msg}); a manifest is UTF-8, with one object a line"
         ) from None
     if not isinstance(fields, dict):
-        raise BatfmError(f'{where}: expected an object such as {{"path": "night1/a.wav"}}')
+        raise BatfmError('expected an object such as {"path": "night1/a.wav"}')
     path = fields.get("path")
     if not isinstance(path, str) or not path or "\0" in path:
-        raise BatfmError(f'{where}: needs a "path" that names a file')
-    check_version(where, fields.get("manifest_version", 1), MANIFEST_VERSION)
-    rate = fields.get("sample_rate_hz")
-    if rate not in (None, "") and not (type(rate) in (int, float) and rate > 0):
-        raise BatfmError(f'{where}: "sample_rate_hz" must be a positive number, not {rate!r}')
+        raise BatfmError('needs a "path" that names a file')
+    if "manifest_version" in fields:
+        check_version("the manifest", fields["manifest_version"], MANIFEST_VERSION)
+    rate: Any = fields.get("sample_rate_hz")
+    if not (type(rate) in (int, float) and rate > 0) and rate not in (None, ""):
+        raise BatfmError(f'"sample_rate_hz" must be a positive number, not {rate!r}')
+    return fields
 
 
 class ManifestWriter:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from batfm.errors import BatfmError, check_version
-from batfm.storage.atomic import write_text
+from batfm.storage.atomic import PathLike, write_text
+from batfm.storage.paths import open_binary
 
 RUN_VERSION = 1
 PROBE_VERSION = 1
@@ -52,12 +53,23 @@ class Run:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def failure(self) -> Path:
+        """Why the latest attempt ended early, if it did."""
+        return self.folder / "failure.txt"
+
+    @property
+    def slurm(self) -> Path:
+        return self.folder / "slurm"
+
+    @property
+    def job_id(self) -> Path:
+        return self.slurm / "job-id.txt"
+
     def probe_log(self, step: int) -> Path:
         return self.probes / f"step-{step:09d}.json"
 
     def read_facts(self) -> dict[str, Any]:
-        if not self.facts.is_file():
-            raise BatfmError(f"{self.folder}: not a run folder (it has no {self.facts.name})")
         return read_versioned(self.facts, RUN_VERSION)
 
     def read_probes(self) -> list[dict[str, Any]]:
@@ -86,10 +98,25 @@ class Run:
                 log.unlink()
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def find_runs(folder: PathLike) -> list[Run]:
+    """The folder itself if it is a run, or else every run under it, started or only submitted."""
+    runs = []
+    for here, subfolders, _ in os.walk(folder):
+        subfolders.sort()
+        run = Run(Path(here))
+        if run.facts.exists() or run.job_id.exists() or run.failure.exists():
+            subfolders.clear()
+            runs.append(run)
+    if not runs:
+        raise BatfmError(f"{os.fspath(folder)}: holds no runs")
+    return runs
+
+
+def read_versioned(path: PathLike, newest: int) -> dict[str, Any]:
     """A JSON object that batfm wrote, with its `format_version` checked."""
     try:
-        stored = json.loads(path.read_bytes())
+        with open_binary(path, whole=True) as file:
+            stored = json.load(file)
         version = stored["format_version"]
     except (ValueError, KeyError, TypeError):
         raise BatfmError(f"{path}: damaged, or not written by batfm") from None

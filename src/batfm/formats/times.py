@@ -48,6 +48,6 @@ def survey_night(time: datetime, lon: float | None) -> date:
 
     A UTC stamp, AudioMoth's default, is moved to solar time when the longitude is known.
     """
-    if time.utcoffset() == timedelta(0) and lon is not None:
+    if lon is not None and time.utcoffset() == timedelta(0):
         time += timedelta(hours=lon / 15)
-    return (time - timedelta(hours=12)).date()
+    return date.fromordinal(max(time.toordinal() - (time.hour < 12), 1))

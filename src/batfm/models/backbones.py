@@ -74,10 +74,10 @@ def _torchvision(name: str, pretrained: bool) -> nn.Module:
 def _load_file(backbone: nn.Module, name: str, path: Path) -> None:
     if not path.is_file():
         raise BatfmError(f"model.init must be random, imagenet or a file, and {path} is none")
-    stored: dict[str, Any]
+    stored: Any
     try:
         if path.suffix == ".safetensors":
-            stored = load_file(path)
+            stored = {"state_dict": load_file(path)}
         else:
             stored = torch.load(path, map_location="cpu", weights_only=True)
         stored = {

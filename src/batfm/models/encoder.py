@@ -84,7 +84,9 @@ class Encoder(nn.Module):
         """A row for each recording, in order. A bad one gets a message and a row of NaN."""
         inputs = Inputs(source)
         vectors = np.full((len(inputs), self.dimensions), np.nan, np.float32)
-        results = self.embed_entries(inputs, self.grid_for(inputs), time_expansion)
+        results = self.embed_entries(
+            inputs, self.grid_for(inputs), time_expansion, inputs.threads(None)
+        )
         problems = []
         for row, (entry, result) in enumerate(track(results, "Embedding", len(inputs))):
             if isinstance(result, BadRecording):

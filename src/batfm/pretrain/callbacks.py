@@ -18,15 +18,13 @@ from torch.utils.tensorboard import SummaryWriter
 
 from batfm.errors import BatfmError
 from batfm.evaluate.health import effective_rank, embedding_std
-from batfm.evaluate.labelled import LabelledSet
-from batfm.evaluate.probe import run_probe
 from batfm.formats.run import Run
 from batfm.models.checkpoint import write_checkpoint
-from batfm.pretrain.data import Batch, Pairs
+from batfm.pretrain.data import Batch
+from batfm.pretrain.interruption import catch_signals, stop_requested
 from batfm.pretrain.moco import MoCo
-from batfm.progress import Bar, say, track
-from batfm.storage.atomic import write_json
-from batfm.storage.ledger import ledger_beside
+from batfm.pretrain.ranks import Ranks
+from batfm.progress import Bar
 
 
 @dataclass(frozen=True)
@@ -111,51 +109,6 @@ def diverged(module: MoCo, run: Run) -> BatfmError:
 
 
 @dataclass(eq=False)
-class Validation(Callback):
-    """The same patches and views each time."""
-
-    row: dict[str, float]
-    due: Every
-    pairs: Pairs
-    samples: int
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if self.due(module) and trainer.is_global_zero:
-            steps = min(math.ceil(self.samples / self.pairs.batch_size), self.pairs.steps_per_epoch)
-            batches = track(map(self.pairs.batch, range(steps)), "Validating", steps)
-            loss, top1 = module.validation_loss(self.pairs, batches)
-            if math.isfinite(loss):
-                self.row |= {"val_loss": loss, "val_contrastive_top1": top1}
-
-
-@dataclass(eq=False)
-class LinearProbe(Callback):
-    row: dict[str, float]
-    due: Every
-    labelled: LabelledSet
-    folds: int
-    run: Run
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if not (self.due(module) and trainer.is_global_zero):
-            return
-        log = self.run.probe_log(module.step)
-        try:
-            result = run_probe(module.encoder, self.labelled, self.folds, ledger_beside(log))
-        except BatfmError as error:  # days of training outweigh one missed score
-            say(f"The probe at step {module.step} failed, and training goes on: {error}")
-            return
-        write_json(log, {**result, "step": module.step})
-        for key in ("accuracy", "balanced_accuracy", "recordings", "in_training_shards"):
-            self.row[f"probe_{key}"] = result[key]
-        say(
-            f"Probe at step {module.step}: balanced accuracy {result['balanced_accuracy']:.3f}, "
-            f"chance {result['chance']:.3f}; {result['in_training_shards']} of its "
-            f"{result['recordings']} recordings are also in the training shards"
-        )
-
-
-@dataclass(eq=False)
 class Logs(Callback):
     """Sends rows to `metrics.jsonl` and TensorBoard, and moves the progress bar."""
 
@@ -192,13 +145,24 @@ class Logs(Callback):
 
 @dataclass(eq=False)
 class Checkpoints(Callback):
+    """Saves on schedule, and saves and stops all ranks at one step when any has been signalled."""
+
     due: Every
     run: Run
     about: dict[str, Any]
+    ranks: Ranks
+
+    def on_train_start(self, *_: Any) -> None:
+        catch_signals()  # in place of Lightning's handler, which stops one rank, unsaved
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if not (trainer.is_global_zero and (self.due(module) or trainer.received_sigterm)):
-            return
+        trainer.should_stop = self.ranks.any(stop_requested())
+        if self.due(module) or trainer.should_stop:
+            if trainer.is_global_zero:
+                self._save(trainer, module)
+            self.ranks.any()
+
+    def _save(self, trainer: Trainer, module: MoCo) -> None:
         state = module.state_dict()
         if not _all_finite(state.values()):
             raise diverged(module, self.run)

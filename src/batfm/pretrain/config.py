@@ -1,6 +1,6 @@
 """The settings of a training run, and which of them a rerun may change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
 from batfm.evaluate.linear import FOLDS
-from batfm.formats.config import FullPath, Section, build, flatten, parse_overrides, read_layers
+from batfm.formats.config import FullPath, Section, build, flatten, parse_override, read_layers
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
 from batfm.pretrain.data import DataConfig
@@ -18,7 +18,15 @@ from batfm.pretrain.optimizer import OptimizerConfig
 from batfm.storage.atomic import PathLike
 
 _LIMITS = ("trainer.max_steps", "trainer.max_epochs")
-_MAY_CHANGE = {*_LIMITS, "out", "trainer.devices", "trainer.accelerator", "data.workers"}
+_MAY_CHANGE = {
+    *_LIMITS,
+    "out",
+    "trainer.devices",
+    "trainer.accelerator",
+    "data.workers",
+    "data.cache",
+    "data.copy_to_cache",
+}
 
 
 class ProbeConfig(Section):
@@ -42,7 +50,7 @@ class TrainerConfig(Section):
     accelerator: Accelerator = "auto"
     """`auto` takes a GPU if there is one."""
     devices: PositiveInt = 1
-    """GPUs, or CPU processes, on this machine."""
+    """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
     precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it, else fp32."""
     checkpoint_every_steps: PositiveInt = 200
@@ -51,6 +59,26 @@ class TrainerConfig(Section):
     """The first and last steps are logged too."""
     val_every_epochs: PositiveInt = 1
     """How often to compute the loss on `data.val_shards`."""
+
+
+Word = Annotated[str, Field(pattern=r"^[\w.,:@+&|*()\[\]-]+$")]
+
+
+class SlurmConfig(Section):
+    """For `submit` and `sweep`. What is unset falls to `slurm/site.sh` and the site's defaults."""
+
+    account: Word | None = None
+    partition: Word | None = None
+    qos: Word | None = None
+    constraint: Word | None = None
+    nodes: PositiveInt = 1
+    """Each runs `trainer.devices` ranks."""
+    cpus_per_device: PositiveInt | None = None
+    """By default 6 beside a GPU, else 1."""
+    memory: Word | None = None
+    """A node, as in `64G`."""
+    minutes: PositiveInt = 240
+    """The time limit of one attempt. The job requeues until the run is done."""
 
 
 class TrainConfig(Section):
@@ -65,6 +93,7 @@ class TrainConfig(Section):
     optimizer: OptimizerConfig = OptimizerConfig()
     probe: ProbeConfig = ProbeConfig()
     trainer: TrainerConfig = TrainerConfig()
+    slurm: SlurmConfig = SlurmConfig()
 
     def total_steps(self, steps_per_epoch: int) -> int:
         epochs, steps = self.trainer.max_epochs, self.trainer.max_steps
@@ -74,30 +103,41 @@ class TrainConfig(Section):
         return min(limits)
 
 
-def load_config(config: PathLike, *overrides: str | Mapping[str, Any]) -> TrainConfig:
-    typed = parse_overrides([item for item in overrides if isinstance(item, str)])
-    for mapping in (item for item in overrides if not isinstance(item, str)):
-        typed |= flatten(mapping)
+def merge_overrides(overrides: Iterable[str | Mapping[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for item in overrides:
+        merged |= parse_override(item) if isinstance(item, str) else flatten(item)
+    return merged
+
+
+def load_config(
+    config: PathLike, *overrides: str | Mapping[str, Any], without: Iterable[str] = ()
+) -> TrainConfig:
     settings: dict[str, Any] = {"out": Path("runs", Path(config).stem)}
-    for layer in (*read_layers(config), typed):
+    for layer in (*read_layers(config), merge_overrides(overrides)):
         if any(layer.get(limit) is not None for limit in _LIMITS):
             settings |= dict.fromkeys(_LIMITS)
         settings |= layer
-    return build(TrainConfig, settings)
+    return build(TrainConfig, {k: v for k, v in settings.items() if k not in without})
 
 
-def check_same_run(config: TrainConfig, stored: dict[str, Any], digests: dict[str, Any]) -> None:
-    """Shards are compared by content, so they may move."""
-    before = flatten(stored["config"])
-    now = flatten(config.model_dump(mode="json"))
+def check_same_run(config: TrainConfig, stored: dict[str, Any], about: dict[str, Any]) -> None:
+    """Compare two of `RunData.about`. Shards are compared by content, so they may move."""
+    before, now, digests = flatten(stored["config"]), flatten(about["config"]), about["shards"]
     changes = [
         f"{key} ({before[key]} → {now[key]})"
         for key in before
-        if key not in {*_MAY_CHANGE, *digests} and before[key] != now[key]
+        if key not in {*_MAY_CHANGE, *digests} and not key.startswith("slurm.")
+        if before[key] != now[key]
     ]
     changes += [f"{key} (other shards)" for key in digests if stored["shards"][key] != digests[key]]
     if changes:
         raise BatfmError(
             f"{config.out} is a started run, and these settings differ from it: "
             f"{', '.join(changes)}. Restore them, or set out= to a new folder"
+        )
+    if about["total_steps"] < stored["total_steps"]:
+        raise BatfmError(
+            f"{config.out} was started with a limit of {stored['total_steps']} steps; "
+            "trainer.max_steps and trainer.max_epochs may only rise"
         )

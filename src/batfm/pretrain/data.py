@@ -1,6 +1,6 @@
 """Batches as a pure function of the step."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -12,24 +12,29 @@ from torch.utils.data import DataLoader, Dataset
 from batfm.augment.dual_view import SpectrogramDualView
 from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
-from batfm.formats.config import FullPath, Section
-from batfm.parallel import cores
+from batfm.formats.config import Location, Section
+from batfm.pretrain.interruption import outlast_signal
 from batfm.shards.index import ShardSet
 from batfm.shards.noise import NoiseBank
-from batfm.shards.order import WINDOW, sample_order, window_blocks
+from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
 from batfm.spectrogram.grid import ImageScale
+from batfm.storage.paths import is_s3
 
 
 class DataConfig(Section):
-    shards: FullPath | None = None
-    """The folder that `batfm shard` wrote. Required."""
-    val_shards: FullPath | None = None
+    shards: Location | None = None
+    """The folder that `batfm shard` wrote, or a copy of it on S3. Required."""
+    val_shards: Location | None = None
     """Shards for the validation loss."""
     batch_size: Annotated[int, Field(ge=2)] = 256
     """Pairs a step, over all devices."""
     workers: NonNegativeInt | None = None
     """Loader processes a device, at most its share of the cores. By default, as many as help."""
+    cache: str | None = None
+    """A node-local folder, which may name variables such as `$TMPDIR`. By default, in temp."""
+    copy_to_cache: bool = False
+    """Copy all the shards there first. Otherwise shards on S3 are streamed."""
     one_patch_a_recording: bool = False
     """Train on each recording's strongest patch alone."""
     val_samples: PositiveInt = 2048
@@ -48,7 +53,7 @@ def dual_view(shards: ShardSet, policy: Policy) -> SpectrogramDualView:
     return SpectrogramDualView(policy, NoiseBank(shards), dark_calls)
 
 
-class Pairs(Dataset[Batch | BatfmError]):
+class Pairs(Dataset[Batch | Exception]):
     """Item n is this rank's slice of the global batch at step n."""
 
     def __init__(
@@ -62,7 +67,6 @@ class Pairs(Dataset[Batch | BatfmError]):
             self._subset = np.flatnonzero(shards.index["patch"] == 0)
         self.samples = len(shards.index if self._subset is None else self._subset)
         self._reader: ShardReader | None = None
-        self._fetched: tuple[int, int] | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -84,18 +88,21 @@ class Pairs(Dataset[Batch | BatfmError]):
         mine = slice(*(n * size // self.world_size for n in (self.rank, self.rank + 1)))
         return first[mine], second[mine]
 
-    def batch(self, step: int) -> Batch:
-        self._reader = self._reader or ShardReader(self.shards)
-        self._read_ahead(self._reader, step)
+    def patches(self, step: int) -> Batch:
+        self._reader = self._reader or ShardReader(self.shards, sparse=self._subset is not None)
         rows, partner_rows = self.samples_at(step)
         first = second = torch.from_numpy(self._reader.read(rows))
         if not np.array_equal(rows, partner_rows):
             second = torch.from_numpy(self._reader.read(partner_rows))
         recordings = torch.from_numpy(self.shards.index["recording"][rows].astype(np.int64))
-        batch = Batch(first, second, recordings, (self._seed, 3, step))
+        return Batch(first, second, recordings, (self._seed, 3, step))
+
+    def batch(self, step: int) -> Batch:
+        batch = self.patches(step)
         if self.views.policy.backend == "imgaug":
             first, second = (view.byte() for view in self.views_of(batch))
-        return batch._replace(first=first, second=second)
+            return batch._replace(first=first, second=second)
+        return batch
 
     def views_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if batch.first.ndim == 4:
@@ -103,38 +110,41 @@ class Pairs(Dataset[Batch | BatfmError]):
         where = {"rank": self.rank, "world_size": self.world_size}
         return self.views(batch.first, batch.second, seed=batch.seed, **where)
 
-    def __getitem__(self, step: int) -> Batch | BatfmError:
+    def __getitem__(self, step: int) -> Batch | Exception:
         try:
             return self.batch(step)
-        except BatfmError as error:
+        except (BatfmError, OSError) as error:
             return error  # raised in a worker, it would arrive wrapped in a traceback
 
-    def load(self, steps: range, workers: int | None, device: torch.device) -> Iterator[Batch]:
-        on_gpu, share = device.type == "cuda", max(cores() // self.world_size, 1)
-        if workers is None:  # on a CPU, reading is too cheap to be worth a process
-            workers = (share - 1 if self.views.policy.backend == "imgaug" else 4) * on_gpu
+    def useful_workers(self, most: int) -> int:
+        """Each worker that streams from S3 fetches the whole window, so one is best."""
+        streams = is_s3(self.shards.location) and self._subset is None
+        return min(most, 1) if streams and self.views.policy.backend == "torch" else most
+
+    def load(
+        self, steps: range, workers: int | None, device: torch.device, cores: int
+    ) -> Generator[Batch, None, None]:
+        on_gpu, is_remote = device.type == "cuda", is_s3(self.shards.location)
+        if workers is None:  # on a CPU, reading a disk is too cheap to be worth a process
+            wanted = cores - 1 if self.views.policy.backend == "imgaug" else 4
+            workers = wanted if on_gpu else int(is_remote)
+        workers = self.useful_workers(min(workers, cores))
         self._reader = None  # forked workers must not share its file positions
         loader = DataLoader(
             self,
             batch_size=None,
             sampler=steps,
             collate_fn=_unchanged,
-            num_workers=min(workers, share),
+            num_workers=workers,
+            worker_init_fn=outlast_signal,
+            prefetch_factor=16 if is_remote and workers == 1 else None,  # to span a window's fetch
             pin_memory=on_gpu,
             generator=torch.Generator(),  # else starting a loader draws from the global one
         )
         for batch in loader:
-            if isinstance(batch, BatfmError):
+            if isinstance(batch, Exception):
                 raise batch
             yield batch
-
-    def _read_ahead(self, reader: ShardReader, step: int) -> None:
-        epoch, batch = divmod(step, self.steps_per_epoch)
-        window = ((batch + 1) * self.batch_size - 1) // WINDOW
-        if self._subset is None and self._fetched != (epoch, window):
-            self._fetched = epoch, window
-            for start, stop in window_blocks(self.samples, self._seed, epoch, window):
-                reader.read_ahead(start, stop)
 
 
 def _unchanged(batch: Any) -> Any:

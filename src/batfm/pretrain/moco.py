@@ -18,6 +18,7 @@ from batfm.models.encoder import Encoder
 from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.optimizer import OptimizerConfig, build_optimizer, learning_rate
 from batfm.pretrain.queue import KeyQueue
+from batfm.spectrogram.grid import SIZE
 
 
 class MoCoConfig(Section):
@@ -52,6 +53,7 @@ class MoCo(LightningModule):
         self.pairs, self.config, self.total_steps = pairs, config, total_steps
         self.optimizer_config = optimizer
         self.encoder = encoder
+        _freeze_unused(encoder)
         self.head = MoCoProjectionHead(encoder.dimensions, config.head_hidden_dim, config.head_dim)
         self.key_encoder, self.key_head = copy.deepcopy(encoder), copy.deepcopy(self.head)
         deactivate_requires_grad(self.key_encoder)
@@ -145,6 +147,18 @@ class MoCo(LightningModule):
             layer.momentum = momentum
         for ours, theirs in zip(*map(_statistics, (self.key_encoder, self.encoder)), strict=True):
             ours.copy_(theirs)
+
+
+def _freeze_unused(encoder: Encoder) -> None:
+    """DDP waits for a gradient for every weight, and some backbones keep part of a classifier."""
+    used, nodes = set(), [encoder(torch.zeros(1, 1, SIZE, SIZE)).grad_fn]
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in used:
+            used.add(node)
+            nodes += [earlier for earlier, _ in node.next_functions]
+    weights = {id(node.variable) for node in used if hasattr(node, "variable")}
+    for parameter in encoder.parameters():
+        parameter.requires_grad_(id(parameter) in weights)
 
 
 def _statistics(encoder: Encoder) -> list[Tensor]:

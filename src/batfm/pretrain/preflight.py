@@ -1,13 +1,13 @@
 """Open a run's data, and refuse now whatever would fail hours in."""
 
 from dataclasses import dataclass
-
-import torch
+from typing import Any
 
 from batfm.errors import BadRecording, BatfmError
 from batfm.evaluate.labelled import LabelledSet, labelled_set
 from batfm.pretrain.config import TrainConfig
 from batfm.pretrain.data import Pairs, dual_view
+from batfm.shards.cache import open_shards
 from batfm.shards.index import ShardSet
 from batfm.spectrogram.grid import AnyGrid, Grid
 from batfm.spectrogram.pictures import pictures
@@ -21,50 +21,63 @@ class RunData:
     val_pairs: Pairs | None
     labelled: LabelledSet | None
 
-    @property
-    def digests(self) -> dict[str, str | None]:
+    def about(self, settings: TrainConfig) -> dict[str, Any]:
+        """What makes this run the run that it is. Checkpoints and `run.json` both hold it."""
         val_digest = self.val_pairs.shards.digest if self.val_pairs else None
-        return {"data.shards": self.pairs.shards.digest, "data.val_shards": val_digest}
+        return {
+            "config": settings.model_dump(mode="json"),
+            "grid": self.pairs.shards.grid.model_dump(),
+            "shards": {"data.shards": self.pairs.shards.digest, "data.val_shards": val_digest},
+            "total_steps": settings.total_steps(self.pairs.steps_per_epoch),
+        }
 
 
-def open_pairs(settings: TrainConfig) -> Pairs:
-    if settings.data.shards is None:
-        raise BatfmError("set data.shards to the folder that `batfm shard` wrote")
-    shards = ShardSet(settings.data.shards)
+def open_pairs(settings: TrainConfig, on_node: bool = True) -> Pairs:
+    shards = _shards(settings.data.shards, settings, on_node)
     return Pairs(shards, settings.data, dual_view(shards, settings.augment), settings.seed)
 
 
-def open_data(settings: TrainConfig, device: torch.device) -> RunData:
-    pairs, devices = open_pairs(settings), settings.trainer.devices
-    folder, size = pairs.shards.folder, pairs.batch_size
-    if pairs.samples < size:
+def open_data(settings: TrainConfig, ranks: int, on_node: bool = True) -> RunData:
+    """Away from the node that will train, its cache is left alone."""
+    size = settings.data.batch_size
+    if size % ranks or size < 2 * ranks:
         raise BatfmError(
-            f"{folder} has {pairs.samples} samples, fewer than one batch (data.batch_size={size}); "
-            "add recordings or lower the batch size"
-        )
-    if pairs.shards.summary["recordings"] < 2:
-        raise BatfmError(f"{folder} holds one recording, and MoCo needs others to contrast it with")
-    if size % devices or size < 2 * devices:
-        raise BatfmError(
-            f"data.batch_size={size} must split evenly over trainer.devices={devices}, "
+            f"data.batch_size={size} must split evenly over {ranks} devices, "
             "with at least two samples each"
         )
-    if device.type == "cuda" and devices > torch.cuda.device_count():
-        raise BatfmError(f"trainer.devices={devices}, but torch finds {torch.cuda.device_count()}")
-    return RunData(pairs, _validation(settings, pairs), _labelled(settings, pairs.shards.grid))
+    pairs = open_pairs(settings, on_node)
+    location = settings.data.shards
+    if pairs.samples < size:
+        raise BatfmError(
+            f"{location} has {pairs.samples} samples, fewer than one batch "
+            f"(data.batch_size={size}); add recordings or lower the batch size"
+        )
+    if pairs.shards.summary["recordings"] < 2:
+        raise BatfmError(f"{location} holds one recording, and MoCo needs others to contrast with")
+    settings.total_steps(pairs.steps_per_epoch)
+    val_pairs = _validation(settings, pairs, size // ranks, on_node)
+    return RunData(pairs, val_pairs, _labelled(settings, pairs.shards.grid))
 
 
-def _validation(settings: TrainConfig, pairs: Pairs) -> Pairs | None:
-    if settings.data.val_shards is None:
+def _shards(location: str | None, settings: TrainConfig, on_node: bool) -> ShardSet:
+    if location is None:
+        raise BatfmError("set data.shards to the folder that `batfm shard` wrote")
+    if not on_node:
+        return open_shards(location)
+    return open_shards(location, settings.data.cache, settings.data.copy_to_cache)
+
+
+def _validation(settings: TrainConfig, pairs: Pairs, size: int, on_node: bool) -> Pairs | None:
+    if (location := settings.data.val_shards) is None:
         return None
-    shards, grid = ShardSet(settings.data.val_shards), pairs.shards.grid
+    shards, grid = _shards(location, settings, on_node), pairs.shards.grid
     if shards.grid != grid:
         raise BatfmError(
-            f"grid mismatch: {shards.folder} has ({shards.grid}), but the training shards have "
+            f"grid mismatch: {location} has ({shards.grid}), but the training shards have "
             f"({grid})" + ("" if isinstance(grid, Grid) else "; shard it with --like TRAIN_SHARDS")
         )
     val_pairs = Pairs(shards, settings.data, pairs.views, settings.seed)
-    val_pairs.batch_size = min(pairs.batch_size // settings.trainer.devices, val_pairs.samples)
+    val_pairs.batch_size = min(size, val_pairs.samples)
     return val_pairs
 
 

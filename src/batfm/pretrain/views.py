@@ -32,7 +32,7 @@ def views(
     if not 1 <= count <= MAX_PAIRS:
         raise BatfmError(f"a sheet holds 1 to {MAX_PAIRS} pairs, not {count}")
     path = output_file(out, (".png",))
-    pairs = open_pairs(load_config(config, *overrides, {"data.shards": Path(shards)}))
+    pairs = open_pairs(load_config(config, *overrides, {"data.shards": shards}))
     pairs.batch_size = count = min(count, pairs.samples)
     patches = ShardReader(pairs.shards).read(pairs.samples_at(0)[0])
     first, second = (view[:, 0].byte().numpy() for view in pairs.views_of(pairs.batch(0)))

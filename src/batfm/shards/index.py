@@ -1,9 +1,10 @@
 """A folder of shards and the index beside them. See docs/formats.md."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
@@ -12,12 +13,14 @@ from batfm.errors import BatfmError
 from batfm.formats.run import read_versioned
 from batfm.spectrogram.grid import SIZE, parse_grid
 from batfm.storage.atomic import PathLike
+from batfm.storage.paths import child, open_binary, sizes_in
 
 SHARDS_VERSION = 1
 SUMMARY_NAME = "shards.json"
 INDEX_NAME = "index.npy"
 NOISE_NAME = "noise.npy"
 IDENTITIES_NAME = "identities.npy"
+ARRAYS = (INDEX_NAME, NOISE_NAME, IDENTITIES_NAME)
 PATCH_BYTES = SIZE * SIZE
 SAMPLE = np.dtype(
     [
@@ -36,70 +39,88 @@ def shard_name(number: int) -> str:
     return f"shard-{number:06d}.tar"
 
 
-def file_facts(path: Path) -> dict[str, int]:
+def is_own_file(name: str) -> bool:
+    return name in ARRAYS or bool(re.fullmatch(r"shard-\d{6,}\.tar", name))
+
+
+def file_facts(path: PathLike, copy_to: BinaryIO | None = None) -> dict[str, int]:
     size = crc = 0
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 20):
+    with open_binary(path) as file:
+        while block := file.read(8 << 20):
             size, crc = size + len(block), crc32(block, crc)
+            if copy_to:
+                copy_to.write(block)
     return {"size_bytes": size, "crc32": crc}
 
 
 class ShardSet:
-    """Opening one checks the size of every file. Arrays are mapped, so workers share them."""
+    """Opening one checks the size of every file. The index is mapped, so workers share it.
 
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = Path(folder)
-        path = self.folder / SUMMARY_NAME
-        if not path.is_file():
+    `location` holds the tars, locally or on S3. `folder` holds the arrays, and must be local
+    before they are used; `batfm.shards.cache` sees to that.
+    """
+
+    def __init__(self, location: PathLike) -> None:
+        self.location, self.folder = os.fspath(location), Path(location)
+        try:
+            self.summary = read_versioned(self.path_of(SUMMARY_NAME), SHARDS_VERSION)
+        except (FileNotFoundError, NotADirectoryError):
             raise BatfmError(
-                f"{folder}: holds no finished shards ({SUMMARY_NAME} is missing); run `batfm shard`"
-            )
-        self.summary: dict[str, Any] = read_versioned(path, SHARDS_VERSION)
+                f"{self.location}: holds no finished shards ({SUMMARY_NAME} is missing); "
+                "run `batfm shard`"
+            ) from None
         try:
             self.grid = parse_grid(self.summary["grid"])
             self.files: dict[str, dict[str, int]] = self.summary["files"]
             self.samples: int = self.summary["samples"]
-        except KeyError as error:
-            raise BatfmError(f"{path}: damaged; it lacks {error}") from None
-        if problems := list(filter(None, map(self._size_problem, self.files))):
+            # Changes with the samples, their order, or the noise bank, but not with location.
+            self.digest = "".join(f"{self.files[name]['crc32']:08x}" for name in ARRAYS[:2])
+            if foreign := [name for name in self.files if not is_own_file(name)]:
+                raise KeyError(foreign[0])
+        except (KeyError, TypeError, ValueError) as error:
+            raise BatfmError(f"{self.path_of(SUMMARY_NAME)}: damaged at {error}") from None
+        sizes = sizes_in(self.location)
+        if problems := [p for name in self.files if (p := self._size_problem(name, sizes))]:
             raise damage(problems)
 
     def __fspath__(self) -> str:
-        return str(self.folder)
+        return self.location
 
     def __repr__(self) -> str:
         return (
-            "{folder}: {samples} patches from {recordings} recordings in {shards} shard(s); "
-            "{noise_patches} patches in the noise bank, which alone holds the "
-            "{noise_recordings} recordings labelled noise"
-        ).format(folder=self.folder, **self.summary)
+            "{location}: {samples} patches from {recordings} recordings in {shards} shard(s); "
+            "{noise_patches} patches in the noise bank, where the {noise_recordings} recordings "
+            "labelled noise went"
+        ).format(location=self.location, **self.summary)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ShardSet, (self.folder,)  # a spawned worker maps the index, and gets no copy
-
-    @property
-    def digest(self) -> str:
-        """Changes with the samples, their order, or the noise bank, but not with location."""
-        return "".join(f"{self.files[name]['crc32']:08x}" for name in (INDEX_NAME, NOISE_NAME))
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker maps the index for itself, and gets no copy."""
+        return {key: value for key, value in vars(self).items() if key != "index"}
 
     @cached_property
     def index(self) -> np.ndarray:
         return np.asarray(np.load(self.checked(INDEX_NAME), mmap_mode="r"))
 
+    def path_of(self, name: str) -> str:
+        return child(self.location, name)
+
     def checked(self, name: str) -> Path:
-        """The path of one of the set's files, once its checksum has passed."""
+        """The path of one of the arrays, once its checksum has passed."""
         path = self.folder / name
         if file_facts(path) != self.files[name]:
-            raise BatfmError(f"{path} was altered (its checksum differs); {REBUILD}")
+            raise damage([altered(path)])
         return path
 
-    def _size_problem(self, name: str) -> str | None:
-        path, expected = self.folder / name, self.files[name]["size_bytes"]
-        if not path.is_file():
+    def _size_problem(self, name: str, sizes: dict[str, int]) -> str | None:
+        path, expected = self.path_of(name), self.files[name]["size_bytes"]
+        if (size := sizes.get(name)) is None:
             return f"{path} is missing"
-        size = os.path.getsize(path)
         state = "truncated" if size < expected else "altered"
         return None if size == expected else f"{path} is {state} ({size} bytes, not {expected})"
+
+
+def altered(path: PathLike) -> str:
+    return f"{path} was altered (its checksum differs)"
 
 
 def damage(problems: list[str]) -> BatfmError:

@@ -21,17 +21,6 @@ def sample_order(total: int, seed: int, epoch: int, start: int, stop: int) -> np
     return joined[start - first * WINDOW : stop - first * WINDOW]
 
 
-def window_blocks(total: int, seed: int, epoch: int, window: int) -> list[tuple[int, int]]:
-    """The ranges of samples that one window reads."""
-    offset, blocks = _deal(total, seed, epoch)
-    ranges = []
-    for block in blocks[window * WINDOW_BLOCKS : (window + 1) * WINDOW_BLOCKS].tolist():
-        start, stop = offset + block * BLOCK, offset + min((block + 1) * BLOCK, total)
-        wrapped = (max(start, total) - total, stop - total)
-        ranges += [r for r in ((start, min(stop, total)), wrapped) if r[0] < r[1]]
-    return ranges
-
-
 @lru_cache(maxsize=2)
 def _deal(total: int, seed: int, epoch: int) -> tuple[int, np.ndarray]:
     """Blocks start at a new offset each epoch. The one short block comes last."""
@@ -42,5 +31,8 @@ def _deal(total: int, seed: int, epoch: int) -> tuple[int, np.ndarray]:
 
 @lru_cache(maxsize=4)
 def _window(total: int, seed: int, epoch: int, number: int) -> np.ndarray:
-    samples = np.concatenate([np.arange(*r) for r in window_blocks(total, seed, epoch, number)])
+    offset, blocks = _deal(total, seed, epoch)
+    starts = blocks[number * WINDOW_BLOCKS : (number + 1) * WINDOW_BLOCKS, None] * BLOCK
+    places = (starts + np.arange(BLOCK)).ravel()
+    samples = (places[places < total] + offset) % total
     return np.random.default_rng([seed, 1, epoch, number]).permutation(samples)

@@ -17,8 +17,8 @@ from batfm.shards.tar import TarWriter
 from batfm.spectrogram.patches import Patches
 from batfm.storage.atomic import atomic_write, write_json
 from batfm.storage.ledger import Ledger
+from batfm.storage.parts import PARTS_FOLDER
 
-PARTS_FOLDER = ".batfm-parts"
 _SAMPLE_KEYS = ("path", "label", "site", "device", "group", "time")
 
 
@@ -26,13 +26,13 @@ def part_file(folder: Path, number: int, kind: str) -> Path:
     return folder / PARTS_FOLDER / f"{number:06d}.{kind}"
 
 
-def finished_part(folder: Path, number: int) -> dict[str, Any] | None:
-    """What `write_part` returned, if it ran to its end and the tar is still there."""
+def finished_part(folder: Path, number: int) -> dict[str, Any]:
+    """The receipt of `write_part`. Empty unless it ran to its end and the tar is still there."""
     receipt, tar = part_file(folder, number, "json"), folder / shard_name(number)
     if not (receipt.exists() and tar.exists()):
-        return None
+        return {}
     facts = json.loads(receipt.read_bytes())
-    return facts if tar.stat().st_size == facts["tar"]["size_bytes"] else None
+    return facts if tar.stat().st_size == facts["tar"]["size_bytes"] else {}
 
 
 def write_part(
@@ -40,7 +40,7 @@ def write_part(
     number: int,
     recordings: Iterable[tuple[int, Entry, Patches | BadRecording]],
     noise_quota: int,
-) -> dict[str, Any]:
+) -> None:
     """Recordings come in random order, so the first `noise_quota` backgrounds are a fair draw."""
     counts = dict.fromkeys(("samples", "recordings", "noise_recordings", "noise_patches"), 0)
     with ExitStack() as stack:
@@ -68,7 +68,6 @@ def write_part(
                 counts["noise_patches"] += 1
         facts = {**counts, "skipped": ledger.count, "first": ledger.first, "tar": tar.finish()}
     write_json(part_file(folder, number, "json"), facts)
-    return facts
 
 
 def _add_samples(

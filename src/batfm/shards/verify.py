@@ -1,22 +1,23 @@
-"""`verify`: check every byte of a shard folder."""
+"""`verify`: check every byte of a shard folder, locally or on S3."""
 
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.shards.index import ShardSet, damage, file_facts
+from batfm.shards.index import ShardSet, altered, damage, file_facts, is_own_file
 from batfm.storage.atomic import PathLike
+from batfm.storage.paths import sizes_in
 
 
-def verify(folder: PathLike, *, workers: int | None = None) -> ShardSet:
+def verify(location: PathLike, *, workers: int | None = None) -> ShardSet:
     """Raise an error that names each missing, truncated or altered file."""
-    shards = ShardSet(folder)
-    found = map_recordings(lambda name: file_facts(shards.folder / name), shards.files, workers)
+    shards = ShardSet(location)
+    found = map_recordings(lambda name: file_facts(shards.path_of(name)), shards.files, workers)
     problems = [
-        f"{shards.folder / name} was altered (its checksum differs)"
+        altered(shards.path_of(name))
         for name, facts in track(found, "Verifying", len(shards.files))
         if facts != shards.files[name]
     ]
     # A reader that globs for tars would take these in.
-    strays = sorted(p for p in shards.folder.glob("shard-*.tar") if p.name not in shards.files)
-    if problems := problems + [f"{path} is not in the index" for path in strays]:
+    strays = sorted(filter(is_own_file, sizes_in(location).keys() - shards.files.keys()))
+    if problems := problems + [f"{shards.path_of(name)} is not in the index" for name in strays]:
         raise damage(problems)
     return shards

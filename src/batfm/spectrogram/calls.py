@@ -31,3 +31,13 @@ def call_strength(picture: np.ndarray, grid: AnyGrid) -> np.ndarray:
     # With no known scale, a call is what stands well clear of the quieter columns' peaks.
     peak = box.max(axis=1)
     return (peak / max(1.75 * np.percentile(peak, 10), 9 * 16)).astype(np.float32)
+
+
+def sound_class(patch: np.ndarray, grid: Grid) -> str:
+    """A coarse name for a patch's strongest sound, such as `40-50 kHz, broad`."""
+    rows = np.sort(patch[::-1], axis=1)[:, -3:].mean(axis=1)  # low rows first
+    band_khz = int((grid.low_hz + rows.argmax() * grid.row_hz) // 10_000 * 10)
+    loud_rows = np.count_nonzero(rows > max(0.6 * rows.max(), CALL_DB * 255 / grid.range_db))
+    return (
+        f"{band_khz}-{band_khz + 10} kHz, {'broad' if loud_rows * grid.row_hz > 15e3 else 'narrow'}"
+    )

@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from batfm.errors import BadRecording, BatfmError, check_version
-from batfm.formats.inputs import check_readable
+from batfm.errors import BadRecording, BatfmError, Unreachable, check_version
+from batfm.formats.inputs import open_input
 from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale, parse_grid
 from batfm.storage.atomic import atomic_write
 
@@ -27,28 +28,38 @@ def write_picture(path: Path, picture: np.ndarray, grid: AnyGrid) -> None:
         )
 
 
-def stored_grid(path: str) -> AnyGrid | None:
-    """The grid in a PNG that `write_picture` made. None for any other image."""
-    if not path.lower().endswith(".png"):
-        return None
-    with _reading(path), Image.open(path) as image:
-        if _PNG_KEY not in image.info:
-            return None
-        stored = json.loads(image.info[_PNG_KEY])
-        check_version("the image", stored.pop("format_version", None), PICTURE_VERSION)
-        return parse_grid(stored)
+class Picture:
+    """An open image file. Its pixels are decoded only when asked for."""
+
+    def __init__(self, file: BinaryIO, is_array: bool) -> None:
+        self._file = file
+        self._image = None if is_array else Image.open(file, formats=("PNG", "JPEG"))
+        self.grid: AnyGrid | None = None  # only what `write_picture` made has one
+        if self._image and _PNG_KEY in self._image.info:
+            stored = json.loads(self._image.info[_PNG_KEY])
+            check_version("the image", stored.pop("format_version", None), PICTURE_VERSION)
+            self.grid = parse_grid(stored)
+
+    def grey(self) -> np.ndarray:
+        """(height, width): uint8 for 8-bit images, else float32 in the file's own units."""
+        with _decoding():
+            if self._image is None:
+                if self._file.seek(0, 2) > 8 * MAX_PIXELS:
+                    raise BadRecording("the array is past the limit of 640 MB; cut it up")
+                self._file.seek(0)
+                return _grey_array(np.load(self._file, allow_pickle=False))
+            _check_size(self._image.height, self._image.width)
+            if self._image.mode.startswith(("I", "F")):
+                return np.asarray(self._image).astype(np.float32)
+            return np.asarray(self._image.convert("L"))
 
 
-def read_grey(path: str) -> np.ndarray:
-    """(height, width): uint8 for 8-bit images, else float32 in the file's own units."""
-    with _reading(path):
-        if path.lower().endswith(".npy"):
-            return _grey_array(np.load(path, mmap_mode="r", allow_pickle=False))
-        with Image.open(path) as image:
-            _check_size(image.height, image.width)
-            if image.mode.startswith(("I", "F")):
-                return np.asarray(image).astype(np.float32)
-            return np.asarray(image.convert("L"))
+@contextmanager
+def open_picture(path: str) -> Iterator[Picture]:
+    with open_input(path, whole=True) as file:
+        with _decoding():
+            picture = Picture(file, path.lower().endswith(".npy"))
+        yield picture
 
 
 def fit_image(grey: np.ndarray, scale: ImageScale) -> np.ndarray:
@@ -86,12 +97,13 @@ def _check_size(height: int, width: int) -> None:
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
-    check_readable(path)
+def _decoding() -> Iterator[None]:
     try:
         yield
-    except BadRecording:
+    except (BadRecording, Unreachable):
         raise
+    except UnidentifiedImageError:
+        raise BadRecording("not a PNG or JPEG image") from None
     except Exception as error:  # decoders raise many types on damaged files
         cause = error if isinstance(error, BatfmError) else f"not a readable image: {error}"
         raise BadRecording(str(cause)) from None

@@ -11,6 +11,7 @@ from batfm.formats.manifest import Entry
 from batfm.spectrogram.calls import call_strength
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 from batfm.spectrogram.pictures import pictures
+from batfm.storage.paths import is_s3
 
 PATCHES_PER_SEGMENT = 8
 MAX_PATCHES = 256
@@ -49,7 +50,8 @@ def cut_patches(
     ranked = sorted(strongest, key=lambda item: item[:2], reverse=True)
     kept = [item for item in ranked if item[0] >= 1] or ranked[:1]
     pixels = np.stack([patch for _, _, patch in kept])
-    identity = _hash(os.fsencode(os.path.realpath(entry.path))), _hash(pixels[0].tobytes())
+    path = entry.path if is_s3(entry.path) else os.path.realpath(entry.path)
+    identity = _hash(os.fsencode(path)), _hash(pixels[0].tobytes())
     return Patches(pixels, [-start for _, start, _ in kept], kept[0][0] >= 1, quiet, identity)
 
 

@@ -10,8 +10,8 @@ from batfm.errors import BadRecording
 from batfm.formats.inputs import Inputs, is_image
 from batfm.formats.manifest import Entry
 from batfm.parallel import map_recordings
-from batfm.spectrogram.grid import AnyGrid, Grid, ImageScale
-from batfm.spectrogram.images import fit_image, read_grey, stored_grid
+from batfm.spectrogram.grid import SIZE, AnyGrid, Grid, ImageScale
+from batfm.spectrogram.images import fit_image, open_picture
 from batfm.spectrogram.transform import segments, spectrogram
 
 _SURVEYED_FILES = 1000
@@ -27,11 +27,14 @@ def pictures(
                 raise BadRecording("this is audio, but the model or shards take images only")
             yield from spectrogram(recording, grid)
         return
-    own = stored_grid(entry.path) or ImageScale()
-    if own.kind != grid.kind or (isinstance(own, Grid) and own != grid):
-        has = f"({own})" if isinstance(own, Grid) else "no known grid"
-        raise BadRecording(f"grid mismatch: the image has {has}, but ({grid}) is expected")
-    picture = read_grey(entry.path)
+    with open_picture(entry.path) as file:
+        own = file.grid or ImageScale()
+        if own.kind != grid.kind or (isinstance(own, Grid) and own != grid):
+            has = f"({own})" if isinstance(own, Grid) else "no known grid"
+            raise BadRecording(f"grid mismatch: the image has {has}, but ({grid}) is expected")
+        picture = file.grey()
+    if isinstance(grid, Grid) and (len(picture) != SIZE or picture.dtype != np.uint8):
+        raise BadRecording("the image was edited, and no longer fits the grid that it names")
     if isinstance(grid, ImageScale):
         picture = fit_image(picture, grid)
     for first, last in segments(picture.shape[1]):
@@ -45,7 +48,7 @@ def infer_grid(inputs: Inputs, workers: int | None = None) -> AnyGrid:
     votes: Counter[AnyGrid] = Counter({Grid(): sum(not is_image(e.path) for e in entries)})
     foreign = []
     images = (entry.path for entry in entries if is_image(entry.path))
-    for _, found in map_recordings(lambda p: stored_grid(p) or _levels(p), images, workers):
+    for _, found in map_recordings(_survey, images, inputs.threads(workers)):
         if isinstance(found, Grid | ImageScale):
             votes[found] += 1
         elif not isinstance(found, BadRecording):
@@ -55,9 +58,12 @@ def infer_grid(inputs: Inputs, workers: int | None = None) -> AnyGrid:
     return votes.most_common(1)[0][0]
 
 
-def _levels(path: str) -> tuple[float, ...]:
-    """Whether the image has more than 8 bits, and its 0.1th percentile, median and maximum."""
-    grey = read_grey(path)
+def _survey(path: str) -> AnyGrid | tuple[float, ...]:
+    """The image's grid; else whether it has over 8 bits, its 0.1th percentile, median and peak."""
+    with open_picture(path) as file:
+        if file.grid:
+            return file.grid
+        grey = file.grey()
     finite = grey.ravel() if grey.dtype == np.uint8 else grey[np.isfinite(grey)]
     if not finite.size:
         raise BadRecording("no finite values")

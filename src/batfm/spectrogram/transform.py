@@ -97,6 +97,7 @@ def _background(level: np.ndarray) -> np.ndarray:
     ordered = np.sort(np.ascontiguousarray(level.T), axis=1)  # (rows, columns)
     quiet, median, loud = (ordered[:, int(q * len(level))] for q in (0.02, 0.5, 0.98))
     comes_and_goes = (median > quiet * 10 ** (18 / 20)) | (loud > quiet * 10 ** (26 / 20))
+    comes_and_goes |= len(level) < SIZE  # a clip this short may be all call
     around = sliding_window_view(np.pad(median, _NEIGHBOUR_ROWS, "edge"), 2 * _NEIGHBOUR_ROWS + 1)
     neighbours = np.sort(around, axis=1)[:, _NEIGHBOUR_ROWS]
     return np.where(comes_and_goes, np.minimum(median, neighbours), median)

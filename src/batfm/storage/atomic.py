@@ -14,13 +14,20 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _PARTIAL = ".batfm-partial"
 
 
+def local(path: PathLike) -> Path:
+    """Refuse a URL where only a local path will do, before it becomes a folder called `s3:`."""
+    if os.fspath(path).startswith("s3:/"):
+        raise BatfmError(f"{path}: this must be a local path; copy it to or from S3 yourself")
+    return Path(path)
+
+
 @contextmanager
 def atomic_write(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename. A `durable` file also survives a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    local(path).parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid4().hex}{_PARTIAL}")
     try:
-        with open(partial, "wb") as file:
+        with open(partial, "w+b") as file:
             yield file
             if durable:
                 file.flush()
@@ -51,7 +58,7 @@ def remove_partials(folder: Path) -> None:
 
 def output_file(out: PathLike, suffixes: tuple[str, ...], inputs: Iterable[PathLike] = ()) -> Path:
     """Check that a slip in `--out` cannot replace a recording or one of the job's inputs."""
-    path = Path(out)
+    path = local(out)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise BatfmError(f"{path}: the output must be a file whose name ends in {suffixes[0]}")
     if path.exists() and any(os.path.exists(i) and path.samefile(i) for i in inputs):

@@ -62,11 +62,13 @@ class Ledger:
         for path, cause in passed_over:
             self.add(path, cause)
         if is_empty:
-            raise nothing_usable(self.count, self.first)
+            raise NothingUsable.of(self.count, self.first)
 
 
-def nothing_usable(count: int, first: str) -> BatfmError:
-    return BatfmError(first if count == 1 else f"none of the {count} files is usable; {first}")
+class NothingUsable(BatfmError):
+    @classmethod
+    def of(cls, count: int, first: str) -> "NothingUsable":
+        return cls(first if count == 1 else f"none of the {count} files is usable; {first}")
 
 
 def ledger_beside(out: Path) -> Path:

@@ -1,4 +1,4 @@
-"""One writer a folder."""
+"""One writer a folder. The system frees a lock when its holder is killed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +9,15 @@ from filelock import FileLock, Timeout
 from batfm.errors import BatfmError
 from batfm.storage.atomic import remove_partials
 
-LOCK_NAME = ".batfm-lock"
+_LOCK_NAME = ".batfm-lock"
 _WAIT_S = 7  # the loader workers of a killed run may keep its lock for five seconds
 
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this job. The system frees the lock if the job is killed."""
+    """Hold `folder` for a whole job, or refuse if another job does."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_NAME, timeout=_WAIT_S)
+    lock = FileLock(folder / _LOCK_NAME, timeout=_WAIT_S)
     try:
         lock.acquire()
     except Timeout:
@@ -27,3 +27,23 @@ def sole_writer(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def turn_at(folder: Path) -> Iterator[None]:
+    """Wait for `folder`, which processes of one job take in turn."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / _LOCK_NAME):
+        yield
+
+
+def is_held(folder: Path) -> bool:
+    if not (folder / _LOCK_NAME).exists():
+        return False
+    try:
+        with FileLock(folder / _LOCK_NAME, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except PermissionError:  # someone else's folder
+        return False

@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Input = Annotated[
+    list[str], Argument(metavar="INPUT...", help="A manifest, a folder, an s3:// folder or files.")
+]
+Model = Annotated[
+    str, Argument(help="A run folder, a checkpoint, random:BACKBONE or imagenet:BACKBONE.")
+]
+ManifestFile = Annotated[Path, Argument(help="A JSONL manifest.")]
+ShardFolder = Annotated[str, Argument(help="The folder that `batfm shard` wrote, or its S3 copy.")]
+Config = Annotated[str, Argument(help="A YAML file, or a preset such as laptop or nabat.")]
+Task = Annotated[str | None, Option(metavar="I/N", help="Do only task I of N, counted from 0.")]
+Overrides = Annotated[
+    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings, as in seed=1.")
+]
+OutFolder = Annotated[Path, Option(help="The folder to write.")]
+OutFile = Annotated[Path, Option(help="The file to write.")]
+Labels = Annotated[
+    Path | None, Option(help="A table of labels: CSV, xlsx, Kaleidoscope, SonoBat or NABat.")
+]
+TimeExpansion = Annotated[
+    float | None,
+    Option(min=1, help="The factor for files that are too slow for bats and do not state one."),
+]
+GroupBy = Annotated[
+    str | None,
+    Option(help="The key to keep on one side. By default `group`, else site and night."),
+]
+Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
+Workers = Annotated[int | None, Option(min=1, help="Threads. By default one a core, up to 16.")]
+Accelerator = Annotated[str, Option(help="auto, cpu or cuda.")]
+Precision = Annotated[str, Option(help="auto, bf16 or fp32.")]
+
+
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and do nothing.")]

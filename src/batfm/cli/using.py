@@ -1,0 +1,84 @@
+"""Commands that use a trained encoder."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import batfm
+from batfm.cli.options import (
+    Accelerator,
+    GroupBy,
+    Input,
+    ManifestFile,
+    Model,
+    OutFile,
+    OutFolder,
+    Precision,
+    TimeExpansion,
+    Workers,
+)
+
+app = Typer()
+
+
+@app.command()
+def probe(
+    model: Model,
+    manifest: ManifestFile,
+    out: OutFolder,
+    target: Annotated[str, Option(help="The manifest key to predict.")] = "label",
+    group_by: GroupBy = None,
+    folds: Annotated[int, Option(help="How many of the five 80/20 splits to pool.")] = 5,
+    time_expansion: TimeExpansion = None,
+    accelerator: Accelerator = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Score an encoder with a linear probe on groups that the probe has not seen."""
+    result = batfm.probe(
+        model,
+        manifest,
+        out,
+        target=target,
+        group_by=group_by,
+        folds=folds,
+        time_expansion=time_expansion,
+        accelerator=accelerator,
+        precision=precision,
+    )
+    print(
+        "Balanced accuracy {balanced_accuracy:.3f} (chance {chance:.3f}), accuracy {accuracy:.3f}, "
+        "on {tested} recordings".format(**result)
+    )
+    print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+def embed(
+    model: Model,
+    source: Input,
+    out: OutFile,
+    time_expansion: TimeExpansion = None,
+    accelerator: Accelerator = "auto",
+    precision: Precision = "auto",
+    workers: Workers = None,
+) -> None:
+    """Write each recording's embedding to a Parquet file."""
+    done = batfm.embed(
+        model,
+        source,
+        out,
+        time_expansion=time_expansion,
+        accelerator=accelerator,
+        precision=precision,
+        workers=workers,
+    )
+    print(f"Embedded {done.recordings} recordings: {done.out}")
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], Argument(help="Runs, or folders of runs.")], out: OutFile
+) -> None:
+    """Write one HTML page with the curves, health and probes of one or more runs."""
+    print(f"Open {batfm.report(runs, out)}")

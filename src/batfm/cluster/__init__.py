@@ -1,0 +1,1 @@
+"""Runs on Slurm: submitting them, sweeping over them, and seeing where they stand."""

@@ -1,0 +1,61 @@
+"""`status`: where each run under a folder stands."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from batfm.cluster.slurm import live_job
+from batfm.evaluate.signs import health_signs
+from batfm.formats.run import Run, find_runs
+from batfm.storage.atomic import PathLike
+from batfm.storage.lock import is_held
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    folder: Path
+    state: str  # finished, running, queued, failed or stopped
+    step: int
+    total_steps: int | None
+    loss: float | None
+    health: str
+    probe_balanced_accuracy: float | None
+    note: str  # the job, or why the run failed
+
+
+def status(folder: PathLike) -> list[RunStatus]:
+    return [run_status(run) for run in find_runs(folder)]
+
+
+def run_status(run: Run) -> RunStatus:
+    facts, metrics = run.read_facts() if run.facts.exists() else {}, run.read_metrics()
+    state, note = _state(run, facts.get("finished", False))
+    health, probes = "", [row for row in metrics if "probe_balanced_accuracy" in row]
+    if metrics and facts:
+        config = facts["config"]
+        signs = health_signs(metrics, config["moco"]["head_dim"], config["data"]["batch_size"])
+        poor = ", ".join(sign.name.lower() for sign in signs if not sign.is_good)
+        health = f"check {poor}" if poor else "ok"
+    last = metrics[-1] if metrics else {}
+    return RunStatus(
+        run.folder,
+        state,
+        last.get("step", 0),
+        facts.get("total_steps"),
+        last.get("loss"),
+        health,
+        probes[-1]["probe_balanced_accuracy"] if probes else None,
+        note,
+    )
+
+
+def _state(run: Run, is_finished: bool) -> tuple[str, str]:
+    job = live_job(run)
+    if job and job[1] == "PENDING":
+        return "queued", f"job {job[0]}"
+    if is_finished:
+        return "finished", ""
+    if job or is_held(run.folder):
+        return "running", f"job {job[0]}" if job else ""
+    if run.failure.exists():
+        return "failed", run.failure.read_text(errors="replace").strip().split("\n")[0]
+    return "stopped", f"logs in {run.slurm}" if run.job_id.exists() else ""

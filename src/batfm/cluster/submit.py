@@ -1,0 +1,84 @@
+"""`submit`: a training run as a Slurm job, through submitit."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from submitit import SlurmExecutor
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from batfm.cluster.slurm import has_gpus, has_slurm, live_job
+from batfm.errors import BatfmError
+from batfm.formats.run import Run
+from batfm.pretrain.config import TrainConfig, check_same_run, load_config
+from batfm.pretrain.launch import run_rank
+from batfm.pretrain.preflight import open_data
+from batfm.storage.atomic import PathLike, write_text
+
+_WARNING_S = 120
+
+
+class _Executor(SlurmExecutor):
+    @classmethod
+    def affinity(cls) -> int:
+        return 1  # so that a dry run works away from the cluster
+
+    def script(self) -> str:
+        return self._make_submission_file_text(self._submitit_command_str, "")
+
+
+def submit(config: PathLike, *overrides: str | Mapping[str, Any], dry_run: bool = False) -> str:
+    """Return the job's id, or for a `dry_run` the script that would be submitted."""
+    return submit_from(load_config(config, *overrides), dry_run)
+
+
+def submit_from(settings: TrainConfig, dry_run: bool = False) -> str:
+    """The settings travel with the job, so later edits to a config file do not reach it."""
+    run = Run(settings.out)
+    executor = _executor(settings, run)
+    if dry_run:
+        return executor.script()
+    if not has_slurm():
+        raise BatfmError("sbatch is not on this machine's PATH; `batfm train` runs without Slurm")
+    if job := live_job(run):
+        raise BatfmError(f"{run.folder} already has job {job[0]}, which is {job[1].lower()}")
+    data = open_data(settings, settings.slurm.nodes * settings.trainer.devices, on_node=False)
+    if run.checkpoint.exists():
+        check_same_run(settings, run.read_facts(), data.about(settings))
+    try:
+        job_id = executor.submit(run_rank, settings.model_dump_json()).job_id
+    except (FailedJobError, FailedSubmissionError) as error:
+        raise BatfmError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
+    write_text(run.job_id, job_id)
+    return job_id
+
+
+def _executor(settings: TrainConfig, run: Run) -> _Executor:
+    # sbatch reads #SBATCH lines by its own rules, and expands % in the names of logs.
+    if odd := re.search(r"""[%\\\0-\x1f]""", str(run.slurm.resolve())):
+        raise BatfmError(f"out={str(run.folder)!r}: Slurm cannot keep logs under a {odd[0]!r}")
+    slurm, accelerator = settings.slurm, settings.trainer.accelerator
+    partition = slurm.partition or os.environ.get("SBATCH_PARTITION")
+    on_gpus = accelerator == "cuda" or (accelerator == "auto" and has_gpus(partition))
+    cpus = slurm.cpus_per_device or (6 if on_gpus else 1)
+    executor = _Executor(run.slurm)
+    executor.update_parameters(
+        job_name="batfm-" + re.sub(r"[^\w.=-]", "_", run.folder.name)[:60],
+        account=slurm.account,
+        partition=slurm.partition,
+        qos=slurm.qos,
+        constraint=slurm.constraint,
+        nodes=slurm.nodes,
+        ntasks_per_node=settings.trainer.devices,
+        gpus_per_node=settings.trainer.devices if on_gpus else None,
+        cpus_per_task=cpus,
+        mem=slurm.memory,
+        time=slurm.minutes,
+        signal_delay_s=min(_WARNING_S, slurm.minutes * 15),
+        wckey=None,
+        stderr_to_stdout=True,
+        additional_parameters={"requeue": True},
+        srun_args=["--kill-on-bad-exit=1", f"--cpus-per-task={cpus}"],
+    )
+    return executor

@@ -1,0 +1,107 @@
+"""`sweep`: a run for each point of a grid."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from batfm.cluster.slurm import has_slurm
+from batfm.cluster.status import run_status
+from batfm.cluster.submit import submit_from
+from batfm.errors import BatfmError
+from batfm.formats.config import read_settings
+from batfm.formats.run import Run
+from batfm.pretrain.config import TrainConfig, check_same_run, load_config, merge_overrides
+from batfm.pretrain.interruption import Interrupted
+from batfm.pretrain.preflight import open_data
+from batfm.pretrain.train import train_from
+from batfm.progress import say
+from batfm.storage.atomic import PathLike, local
+
+MAX_RUNS = 1000
+_GRID = "grid."
+
+
+@dataclass(frozen=True)
+class Swept:
+    folder: Path
+    outcome: str
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def sweep(
+    file: PathLike,
+    *overrides: str | Mapping[str, Any],
+    on_slurm: bool | None = None,
+    dry_run: bool = False,
+) -> list[Swept]:
+    """A sweep file is a config with a `grid` section. By default it uses Slurm if there is one.
+
+    Finished, queued and running runs are skipped. A run that fails does not stop the others.
+    """
+    on_slurm = has_slurm() if on_slurm is None else on_slurm
+    runs, failures = [], []
+    for settings in expand(local(file), *overrides):
+        try:
+            outcome = _advance(settings, on_slurm, dry_run)
+        except Interrupted:
+            raise
+        except BatfmError as error:
+            outcome = f"failed: {error}"
+            failures.append(f"{settings.out}: {error}")
+        say(f"{settings.out}: {outcome}")
+        runs.append(Swept(settings.out, outcome))
+    if failures:
+        raise BatfmError(f"{len(failures)} of {len(runs)} runs failed; the first, {failures[0]}")
+    return runs
+
+
+def expand(file: Path, *overrides: str | Mapping[str, Any]) -> list[TrainConfig]:
+    """Every run's settings, all checked before the first starts."""
+    axes = {key: values for key, values in read_settings(file).items() if key.startswith(_GRID)}
+    grid = {k.removeprefix(_GRID): v if isinstance(v, list) else [v] for k, v in axes.items()}
+    count = math.prod(map(len, grid.values()))
+    if not grid or not 0 < count <= MAX_RUNS:
+        raise BatfmError(
+            f"{file}: a sweep needs a `grid:` section of lists, for 1 to {MAX_RUNS} runs, "
+            "such as `model.backbone: [resnet18, mobilenetv2_100]`"
+        )
+    if both := sorted(grid.keys() & {"out", *merge_overrides(overrides)}):
+        raise BatfmError(f"{file}: {both[0]} cannot be on the grid, since it is also set for all")
+    runs = {}
+    for values in itertools.product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        settings = load_config(file, *overrides, point, without=axes)
+        out = settings.out / _folder_name(point)
+        runs[out] = settings.model_copy(update={"out": out})
+    return list(runs.values())
+
+
+def _folder_name(point: dict[str, Any]) -> str:
+    """Adding a value to a list leaves the names of the other runs as they were."""
+    name = ",".join(f"{key}={value}" for key, value in sorted(point.items()))
+    safe = re.sub(r"[^\w.=,+-]", "_", name)[:150]
+    return name if safe == name else f"{safe}-{blake2b(name.encode(), digest_size=4).hexdigest()}"
+
+
+def _advance(settings: TrainConfig, on_slurm: bool, dry_run: bool) -> str:
+    run = Run(settings.out)
+    state = run_status(run).state
+    if state == "finished":
+        stored, about = run.read_facts(), open_data(settings, 1, on_node=False).about(settings)
+        check_same_run(settings, stored, about)
+        state = state if stored["total_steps"] == about["total_steps"] else "stopped"
+    if state in ("finished", "queued", "running"):
+        return f"skipped, as it is {state}"
+    if dry_run:
+        return "would be submitted" if on_slurm else "would run here"
+    if on_slurm:
+        return f"submitted as job {submit_from(settings)}"
+    train_from(settings)
+    return "finished"

@@ -1,0 +1,48 @@
+"""A job cut into parts, which one process or the tasks of a job array build.
+
+The parts do not depend on the number of tasks, so the result does not either. Whichever process
+finishes the last part joins them.
+"""
+
+import re
+import shutil
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from batfm.errors import BatfmError
+from batfm.progress import say
+from batfm.storage.atomic import local, remove_partials
+from batfm.storage.lock import sole_writer, turn_at
+
+PARTS_FOLDER = ".batfm-parts"
+
+
+class Parts:
+    """`task` is `"I/N"` for task I of N, counted from 0, or None for the whole job."""
+
+    def __init__(self, folder: Path, task: str | None) -> None:
+        self.folder, self.task = local(folder), task
+        match = re.fullmatch(r"(\d+)/(\d+)", task or "0/1")
+        if not match or int(match[1]) >= int(match[2]):
+            raise BatfmError(f"--task {task}: write I/N with I from 0 to N−1, as in 0/100")
+        self._index, self._tasks = int(match[1]), int(match[2])
+
+    def mine(self, count: int) -> range:
+        return range(self._index, count, self._tasks)
+
+    def building(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.task else sole_writer(self.folder)
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Within `building`, keep the other tasks out."""
+        return turn_at(self.folder) if self.task else nullcontext()
+
+    def report_waiting(self, missing: list[int]) -> None:
+        tasks = sorted({number % self._tasks for number in missing})
+        named = ",".join(map(str, tasks[:20])) + ",…" * (len(tasks) > 20)
+        say(f"Task {self.task} is done. The result appears when these tasks are: {named}")
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder / PARTS_FOLDER, ignore_errors=True)
+        if self.task:
+            remove_partials(self.folder)

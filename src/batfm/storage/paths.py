@@ -1,0 +1,47 @@
+"""Local paths and `s3://` URLs, alike. boto3 loads only when a URL is used."""
+
+import io
+import os
+from typing import BinaryIO, cast
+
+from batfm.storage.atomic import PathLike
+
+_IN_MEMORY_BYTES = 64 << 20
+
+
+def is_s3(path: PathLike) -> bool:
+    return os.fspath(path).startswith("s3://")
+
+
+def full_path(path: PathLike) -> str:
+    return os.fspath(path) if is_s3(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def child(folder: PathLike, name: str) -> str:
+    if is_s3(folder):
+        return f"{os.fspath(folder).rstrip('/')}/{name}"
+    return os.path.join(folder, name)
+
+
+def open_binary(path: PathLike, whole: bool = False) -> BinaryIO:
+    """Open for reading. If the `whole` of a small object is wanted, it comes in one checked GET."""
+    if not is_s3(path):
+        return open(path, "rb")
+    from batfm.storage.s3_file import RangedFile
+    from batfm.storage.s3_transfer import download
+
+    file = io.BytesIO()
+    if whole and download(os.fspath(path), file, _IN_MEMORY_BYTES):
+        file.seek(0)
+        return file
+    return cast(BinaryIO, RangedFile(os.fspath(path)))
+
+
+def sizes_in(folder: PathLike) -> dict[str, int]:
+    """The size of each file in a folder, by name."""
+    if not is_s3(folder):
+        return {item.name: item.stat().st_size for item in os.scandir(folder) if item.is_file()}
+    from batfm.storage.s3 import list_objects
+
+    prefix = child(folder, "")
+    return {url.removeprefix(prefix): size for url, size in list_objects(prefix)}

@@ -1,0 +1,131 @@
+"""On the two-node Slurm that `scripts/local-slurm` starts."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import assert_same_weights, checkpoint, folder_bytes, logged_step, read_lines, tiny
+
+import batfm
+
+pytestmark = pytest.mark.skipif("BATFM_TEST_SLURM" not in os.environ, reason="needs local-slurm")
+SCRIPTS = Path(__file__).parents[2] / "slurm"
+STEPS = ("trainer.max_steps=150", "trainer.checkpoint_every_steps=1000")
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def until(condition, timeout_s=240):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, slurm("squeue", "--states=all")
+        time.sleep(0.1)
+
+
+def states(job):
+    return set(slurm("squeue", "-h", "--states=all", "-o", "%T", "-j", job).split())
+
+
+def outcome(job, timeout_s=240):
+    until(lambda: not states(job) & {"PENDING", "RUNNING", "COMPLETING"}, timeout_s)
+    return states(job)
+
+
+@pytest.fixture(autouse=True)
+def login_node(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    before = set(slurm("squeue", "-h", "-o", "%A").split())
+    yield
+    for job in set(slurm("squeue", "-h", "-o", "%A").split()) - before:
+        slurm("scancel", job)
+    for log in (*tmp_path.rglob("slurm-*.out"), *tmp_path.rglob("*_log.out")):
+        print(log.name, log.read_text(), sep="\n")
+
+
+def sbatch(*arguments):
+    return slurm("sbatch", "--parsable", *map(str, arguments))
+
+
+def start(route, *settings):
+    if route == "submit":
+        return batfm.submit("laptop", *settings, "slurm.nodes=2")
+    return sbatch("--nodes=2", "--ntasks-per-node=1", SCRIPTS / "train.sbatch", "laptop", *settings)
+
+
+@pytest.fixture(scope="module")
+def unbroken(shards, tmp_path_factory):
+    settings = tiny(shards, tmp_path_factory.mktemp("unbroken"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")  # as Slurm gives each task below
+        return batfm.train("laptop", *settings, *STEPS, "trainer.devices=2")
+
+
+@pytest.mark.parametrize(("route", "time_limit"), [("sbatch", "USR1"), ("submit", "USR2")])
+def test_a_two_node_job_requeued_twice_ends_as_an_unbroken_one(
+    shards, unbroken, tmp_path, route, time_limit
+):
+    out = tmp_path / "a run; $(touch oops)"
+    job = start(route, *tiny(shards, out), *STEPS, "data.workers=1")
+    saved = 0
+    for stop in (("scancel", f"--signal={time_limit}"), ("scontrol", "requeue")):
+        until(lambda saved=saved: logged_step(out) > saved + 5)
+        slurm(*stop, job)
+        until(lambda: states(job) == {"PENDING"})
+        assert batfm.status(out)[0].state == "queued"
+        assert saved < checkpoint(out)["global_step"] < 150
+        saved = checkpoint(out)["global_step"]
+        slurm("scontrol", "update", f"job={job}", "StartTime=now")
+    assert outcome(job) == {"COMPLETED"}
+    assert "Restarts=2" in slurm("scontrol", "show", "job", job)
+    assert_same_weights(out, unbroken)
+    assert {row["world_size"] for row in read_lines(out / "metrics.jsonl")} == {2}
+    assert not list(tmp_path.rglob("oops"))
+
+
+def test_a_dead_rank_fails_the_job(shards, tmp_path):
+    job = start("sbatch", *tiny(shards, tmp_path / "run"), "trainer.max_steps=1000000")
+    until(lambda: logged_step(tmp_path / "run"))
+    (second_rank,) = (
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if f"out={tmp_path / 'run'}" in (process.info["cmdline"] or [])
+        and process.environ().get("SLURM_PROCID") == "1"
+    )
+    second_rank.kill()
+    assert outcome(job, timeout_s=60) == {"FAILED"}
+
+
+def test_a_sweep_submits_each_run_once_and_scancel_does_not_requeue(shards, tmp_path):
+    (tmp_path / "s.yaml").write_text("extends: laptop\ngrid:\n  trainer.max_steps: [2, 1000000]\n")
+    short, long = batfm.sweep("s.yaml", *tiny(shards, "runs"))
+    assert outcome(short.outcome.split()[-1]) == {"COMPLETED"}
+    until(lambda: logged_step(long.folder))
+    again = [run.outcome for run in batfm.sweep("s.yaml", *tiny(shards, "runs"))]
+    assert again == ["skipped, as it is finished", "skipped, as it is running"]
+    slurm("scancel", job := long.outcome.split()[-1])
+    assert outcome(job) == {"CANCELLED"} and checkpoint(long.folder)["global_step"]
+    assert batfm.status(long)[0].state == "stopped"
+
+
+def test_arrays_from_s3_to_shards_with_a_task_rerun_alone(archive, tmp_path):
+    job = sbatch(SCRIPTS / "step.sbatch", "catalog", archive, "--out", "archive.jsonl")
+    assert outcome(job) == {"COMPLETED"}
+    for command, source, options in (
+        ("stage", "archive.jsonl", {}),
+        ("spectrograms", "stage/manifest.jsonl", {}),
+        ("shard", "spectrograms/manifest.jsonl", {"shard_size": "2MB"}),
+    ):
+        flags = [f"--shard-size={size}" for size in options.values()]
+        script = (SCRIPTS / "array.sbatch", 3, command, source, "--out", command, *flags)
+        for tasks in ("0,2", "1"):
+            assert not list((tmp_path / command).glob("*.json*"))
+            assert outcome(sbatch(f"--array={tasks}", "-c1", *script)) == {"COMPLETED"}
+        getattr(batfm, command)(source, f"{command}-alone", **options)
+        assert folder_bytes(command) == folder_bytes(f"{command}-alone")

@@ -1,0 +1,50 @@
+import shlex
+
+import pytest
+from helpers import cli, tiny
+
+import batfm
+
+
+def test_a_local_sweep_skips_finished_runs_and_outlasts_a_failure(survey, shards, tmp_path):
+    file = tmp_path / "sweep.yaml"
+    text = "extends: laptop\ngrid:\n  seed: [0, 1]\n  optimizer:\n    lr: [1e30, 1e-3]\n"
+    file.write_text(text)
+    settings = (*tiny(shards, tmp_path / "runs"), "trainer.max_steps=4", f"probe.manifest={survey}")
+    with pytest.raises(batfm.BatfmError, match=r"2 of 4 runs failed.*NaN"):
+        batfm.sweep(file, *settings, on_slurm=False)
+    states = {run.folder.name: run for run in batfm.status(tmp_path)}
+    assert "NaN" in states["optimizer.lr=1e30,seed=1"].note
+    assert [run.state for run in states.values()] == ["finished"] * 2 + ["failed"] * 2
+    assert "4 4" in " ".join(cli("status", tmp_path).stdout.split())
+
+    file.write_text(text.replace("1e30, ", "").replace("[0, 1]", "[0, 1, 2]"))
+    runs = batfm.sweep(file, *settings, on_slurm=False)
+    assert [run.outcome.split(",")[0] for run in runs] == ["skipped", "skipped", "finished"]
+    with pytest.raises(batfm.BatfmError, match=r"moco\.temperature"):
+        batfm.sweep(file, *settings, "moco.temperature=0.5", on_slurm=False)
+
+    page = batfm.report(tmp_path / "runs", tmp_path / "all.html").read_text()
+    probed = [run for run in batfm.status(tmp_path) if run.state == "finished"]
+    by_page = sorted(probed, key=lambda run: page.index(run.folder.name))
+    scores = [run.probe_balanced_accuracy for run in by_page]
+    assert len(scores) == 3 and scores == sorted(scores, reverse=True)
+
+
+def test_a_mistyped_grid_key_stops_the_sweep_before_it_starts(tmp_path):
+    (tmp_path / "s.yaml").write_text("extends: laptop\ngrid:\n  model.backbon: [a, b]\n")
+    with pytest.raises(batfm.BatfmError, match=r"Did you mean 'model\.backbone'"):
+        batfm.sweep(tmp_path / "s.yaml", on_slurm=False)
+
+
+def test_a_dry_run_prints_the_script_and_text_stays_text(tmp_path):
+    out = tmp_path / "a b; $(touch x)"
+    settings = ("slurm.nodes=2", "trainer.devices=4", "trainer.accelerator=cuda", f"out={out}")
+    script = batfm.submit("nabat", *settings, "slurm.account=bats", dry_run=True)
+    for option in ("nodes=2", "ntasks-per-node=4", "gpus-per-node=4", "account=bats", "requeue"):
+        assert f"#SBATCH --{option}\n" in script
+    assert shlex.split(script.strip().splitlines()[-1])[-1] == str(out / "slurm")
+    for setting in ("slurm.account=a\nrm x", "slurm.qos=a --uid=0", "out=a\nrm x", "out=a%j"):
+        with pytest.raises(batfm.BatfmError, match=setting.split("=")[0]):
+            batfm.submit("nabat", setting, "trainer.accelerator=cpu", dry_run=True)
+    assert not list(tmp_path.iterdir())

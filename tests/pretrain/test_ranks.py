@@ -1,0 +1,86 @@
+"""Real gloo processes on one machine."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+from helpers import (
+    BATFM,
+    assert_same_weights,
+    checkpoint,
+    cli,
+    kill_when,
+    logged_step,
+    tiny,
+    wait_for,
+)
+
+import batfm
+from batfm.pretrain.config import load_config
+from batfm.pretrain.preflight import open_pairs
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_two_ranks_see_each_sample_once_an_epoch(survey, shards, tmp_path, count):
+    """After one epoch, the shared queue holds every key that either rank made."""
+    built = batfm.shard(survey, tmp_path / "shards", patches=1, shard_size=3_140_000 // count + 1)
+    assert built.summary["shards"] == count
+    settings = (*tiny(built, tmp_path / "run"), "data.batch_size=6", "trainer.max_epochs=1")
+    run = batfm.train("laptop", *settings, "trainer.devices=2")
+    seen = [n for n in checkpoint(run)["state_dict"]["queue.recordings"].tolist() if n >= 0]
+    pairs = open_pairs(load_config("laptop", *settings))
+    alone = [n for step in range(built.samples // 6) for n in pairs.batch(step).recordings.tolist()]
+    assert seen == alone and len(set(seen)) == built.samples // 6 * 6
+
+
+def test_kill_9_resumes_to_the_same_bits_and_then_on_one_rank(survey, shards, tmp_path):
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    settings = (
+        *("model.backbone=mobilenetv3_small_050", "trainer.devices=2", "trainer.max_steps=30"),
+        *("trainer.checkpoint_every_steps=7", f"data.val_shards={shards.folder}"),
+        *(f"probe.manifest={survey}", "probe.every_epochs=1", "trainer.precision=fp32"),
+    )
+    run = batfm.train("laptop", *tiny(shards, whole), *settings)
+    last, log = run.read_metrics()[-1], run.read_probes()[-1]
+    assert last["world_size"] == 2 and "val_loss" in last
+    alone = batfm.probe(run, survey, tmp_path / "probe", folds=1, precision="fp32")
+    assert (log["confusion"], log["recordings"]) == (alone["confusion"], alone["recordings"])
+
+    command = ("train", "laptop", *tiny(shards, killed), *settings)
+    kill_when(lambda: logged_step(killed) >= 10, *command)
+    assert "Resuming" in cli(*command).stderr
+    assert_same_weights(killed, whole)
+
+    for out, devices in ((whole, 1), (killed, 2)):
+        more = (f"trainer.devices={devices}", "trainer.max_steps=33")
+        batfm.train("laptop", *tiny(shards, out), *settings, *more)
+    queues = (checkpoint(out)["state_dict"]["queue.recordings"].tolist() for out in (whole, killed))
+    assert next(queues) == next(queues)
+
+
+def test_a_second_job_is_refused_and_a_dead_rank_fails_the_first(shards, tmp_path):
+    settings = ("laptop", *tiny(shards, tmp_path), "trainer.max_steps=1000000")
+    command = [*BATFM, "train", *settings, "trainer.devices=2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
+        try:
+            wait_for(lambda: logged_step(tmp_path), first)
+            with pytest.raises(batfm.BatfmError, match="another batfm job"):
+                batfm.train(*settings)
+            assert batfm.status(tmp_path)[0].state == "running"
+            ranks = psutil.Process(first.pid).children()
+            ranks[1].kill()
+            errors = first.communicate(timeout=60)[1]
+        finally:
+            first.kill()
+    assert first.returncode == 1 and "Traceback" not in errors
+    assert not any(rank.is_running() for rank in ranks)
+
+
+def test_torchrun(shards, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command = ["-m", "batfm", "train", "laptop", *tiny(shards, tmp_path), "trainer.max_steps=2"]
+    subprocess.run(
+        [*torchrun, "--master-addr=127.0.0.1", "--master-port=29617", *command], check=True
+    )
+    assert '"world_size": 2' in (tmp_path / "metrics.jsonl").read_text()
