@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from batfm import Policy, SpectrogramDualView
 from batfm.shards.noise import NoiseBank
 from batfm.shards.reader import ShardReader
+from batfm.spectrogram.grid import ImageScale
 
 BACKENDS = ["torch", "imgaug"]
 OFF = dict.fromkeys(Policy.model_fields.keys() - {"backend", "strength"}, 0)
@@ -18,9 +19,9 @@ def patches(shards):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("dark_calls", [False, True])
-def test_strength_zero_changes_nothing(shards, patches, backend, dark_calls):
-    views = SpectrogramDualView(Policy(backend=backend, strength=0), NoiseBank(shards), dark_calls)
+@pytest.mark.parametrize("grid", [None, ImageScale(), ImageScale(dark_calls=True)])
+def test_strength_zero_changes_nothing(shards, patches, backend, grid):
+    views = SpectrogramDualView(Policy(backend=backend, strength=0), NoiseBank(shards), grid)
     first, second = views(patches, patches.flip(0))
     torch.testing.assert_close(first[:, 0], patches.float(), atol=0.01, rtol=0)
     torch.testing.assert_close(second[:, 0], patches.flip(0).float(), atol=0.01, rtol=0)
@@ -67,6 +68,21 @@ def test_a_sweep_keeps_its_direction_and_frequency(seed, strength):
         assert view.min() >= 0 and view.max() <= 255
         assert rows.min() >= 133 and rows.max() <= 186
         assert np.corrcoef(rows, columns)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("background", "call"), [(100, 200), (220, 120)])
+def test_a_call_on_another_tools_grey_background_stands_out_in_every_view(
+    backend, background, call
+):
+    patches = torch.full((32, 224, 224), background, dtype=torch.uint8)
+    patches[:, 150:156] = call
+    bank = np.full((1, 224, 224), 160, np.uint8)
+    policy = Policy(backend=backend, mask=0, top_cut=0, time_shift=0, time_stretch=0, echo=0)
+    views = SpectrogramDualView(policy, bank, ImageScale(dark_calls=call < background))
+    rows = views(patches, seed=0)[0][:, 0].mean(2)
+    assert (rows[:, 10:140] - background).abs().max() < 15
+    assert (rows[:, 153] - background).abs().min() > 15
 
 
 def test_each_view_draws_its_own_background():

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from benchmarks.measure import run_batfm
 from helpers import BATFM, absolute_lines, cli, read_lines, tiny, write_lines, write_wav
 from PIL import Image
 from typer.testing import CliRunner
@@ -78,13 +79,6 @@ def test_a_terminal_gets_a_progress_bar(survey, tmp_path):
     assert "Sharding" in shown and "60/60" in shown
 
 
-def peak_mb(*arguments):
-    process = subprocess.Popen([*BATFM, *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / 1024
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory counts")
 def test_memory_is_flat_at_ten_times_the_recordings(survey, tmp_path):
     """The larger set's patches fill 300 MB, so holding a fifth of them would show."""
@@ -94,9 +88,10 @@ def test_memory_is_flat_at_ten_times_the_recordings(survey, tmp_path):
         shards, run = tmp_path / f"shards{copies}", tmp_path / f"run{copies}"
         peaks.append(
             [
-                peak_mb("shard", manifest, "--out", shards),
-                peak_mb("train", "laptop", *tiny(shards, run), "trainer.max_epochs=1"),
-                peak_mb("embed", run, manifest, "--out", tmp_path / "e.parquet"),
+                run_batfm("shard", manifest, "--out", shards),
+                run_batfm("train", "laptop", *tiny(shards, run), "trainer.max_epochs=1"),
+                run_batfm("embed", run, manifest, "--out", tmp_path / "e.parquet"),
             ]
         )
-    assert peaks[1] == pytest.approx(peaks[0], abs=50)
+    small, large = ([peak_mb for _, peak_mb in runs] for runs in peaks)
+    assert large == pytest.approx(small, abs=50)

@@ -14,14 +14,14 @@ import batfm
 
 pytestmark = pytest.mark.skipif("BATFM_TEST_SLURM" not in os.environ, reason="needs local-slurm")
 SCRIPTS = Path(__file__).parents[2] / "slurm"
-STEPS = ("trainer.max_steps=150", "trainer.checkpoint_every_steps=1000")
+STEPS = ("trainer.max_steps=300", "trainer.checkpoint_every_steps=1000")
 
 
 def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
-def until(condition, timeout_s=240):
+def until(condition, timeout_s=120):
     deadline = time.monotonic() + timeout_s
     while not condition():
         assert time.monotonic() < deadline, slurm("squeue", "--states=all")
@@ -32,7 +32,7 @@ def states(job):
     return set(slurm("squeue", "-h", "--states=all", "-o", "%T", "-j", job).split())
 
 
-def outcome(job, timeout_s=240):
+def outcome(job, timeout_s=120):
     until(lambda: not states(job) & {"PENDING", "RUNNING", "COMPLETING"}, timeout_s)
     return states(job)
 
@@ -79,8 +79,9 @@ def test_a_two_node_job_requeued_twice_ends_as_an_unbroken_one(
         slurm(*stop, job)
         until(lambda: states(job) == {"PENDING"})
         assert batfm.status(out)[0].state == "queued"
-        assert saved < checkpoint(out)["global_step"] < 150
+        assert saved < checkpoint(out)["global_step"] < 300
         saved = checkpoint(out)["global_step"]
+        time.sleep(2)  # Slurm revokes a job's credential for the second in which it ended
         slurm("scontrol", "update", f"job={job}", "StartTime=now")
     assert outcome(job) == {"COMPLETED"}
     assert "Restarts=2" in slurm("scontrol", "show", "job", job)

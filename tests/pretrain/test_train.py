@@ -24,6 +24,7 @@ import batfm
 from batfm.errors import BatfmError
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
+PINNED = [0]
 TIMINGS = ("samples_per_s", "data_wait_share")
 
 
@@ -62,7 +63,7 @@ def test_probes_validation_and_workers_do_not_change_the_weights(run, shards, tm
 def test_the_loss_curve_is_pinned(shards, tmp_path):
     settings = ("trainer.max_steps=6", "trainer.precision=fp32", *OFTEN)
     batfm.train("laptop", *tiny(shards, tmp_path), *settings)
-    assert [loss for _, loss in losses(tmp_path)] == pytest.approx([0], abs=0.02)
+    assert [loss for _, loss in losses(tmp_path)] == pytest.approx(PINNED, abs=0.02)
 
 
 def test_a_dataset_smaller_than_the_queue_learns(shards, tmp_path):

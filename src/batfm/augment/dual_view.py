@@ -11,25 +11,26 @@ from batfm.augment import torch_backend
 from batfm.augment.policy import Draw, Policy, draw
 from batfm.errors import BatfmError
 from batfm.shards.noise import NoiseBank
-from batfm.spectrogram.grid import SIZE
+from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale
 
 
 class SpectrogramDualView:
     """Views are a pure function of the patches and the seed.
 
-    `noise` is a bank of (SIZE, SIZE) uint8 backgrounds. `dark_calls` is for images whose
-    background is pale.
+    `noise` is a bank of (SIZE, SIZE) uint8 backgrounds. `grid` is that of the patches: in
+    images from other tools, the background is not black and may be paler than the calls.
     """
 
     def __init__(
         self,
         policy: Policy | None = None,
         noise: NoiseBank | np.ndarray | None = None,
-        dark_calls: bool = False,
+        grid: AnyGrid | None = None,
     ) -> None:
         self.policy = policy or Policy()
         self._noise = np.empty((0, SIZE, SIZE), np.uint8) if noise is None else noise
-        self._dark_calls = dark_calls
+        self._is_foreign = isinstance(grid, ImageScale)
+        self._dark_calls = isinstance(grid, ImageScale) and grid.dark_calls
         self._resident: dict[torch.device, Tensor] = {}
         if self.policy.backend == "imgaug":
             import_module("batfm.augment.imgaug_backend")  # fails now if the extra is missing
@@ -60,28 +61,37 @@ class SpectrogramDualView:
         return first[:, None], second[:, None]
 
     def _apply(self, patches: Tensor, changes: Draw) -> Tensor:
-        on_host = self.policy.backend == "imgaug"
-        device = torch.device("cpu") if on_host else patches.device
-        backgrounds = self._backgrounds(changes.noise_row, device)
+        device = patches.device
+        if self.policy.backend == "imgaug":
+            patches = patches.cpu()
+        backgrounds = self._backgrounds(changes.noise_row, patches.device)
         if self._dark_calls:
-            patches, backgrounds = ~patches, None if backgrounds is None else ~backgrounds
-        if on_host:
+            patches, backgrounds = ~patches, ~backgrounds
+        floors = None
+        if self._is_foreign:  # changes of level act on what stands above the background
+            floors = _level(patches)
+            backgrounds = (backgrounds + (floors - _level(backgrounds))).clamp(0, 255).byte()
+        if self.policy.backend == "imgaug":
             from batfm.augment.imgaug_backend import apply
 
-            arrays = apply(
-                patches.cpu().numpy(), changes, None if backgrounds is None else backgrounds.numpy()
-            )
-            views = torch.from_numpy(arrays).to(patches.device).float()
+            levels = np.zeros(len(patches)) if floors is None else floors.flatten().numpy()
+            arrays = apply(patches.numpy(), changes, backgrounds.numpy(), levels)
+            views = torch.from_numpy(arrays).to(device).float()
         else:
-            views = torch_backend.apply(patches, changes, backgrounds)
+            views = torch_backend.apply(patches, changes, backgrounds, floors)
         return 255 - views if self._dark_calls else views
 
-    def _backgrounds(self, rows: np.ndarray, device: torch.device) -> Tensor | None:
+    def _backgrounds(self, rows: np.ndarray, device: torch.device) -> Tensor:
         if not len(self._noise):
-            return None
+            return torch.zeros(len(rows), 1, 1, dtype=torch.uint8, device=device)
         if device.type == "cpu":
             return torch.from_numpy(self._noise[rows])
         if device not in self._resident:
             bank = self._noise[np.arange(len(self._noise))]
             self._resident[device] = torch.from_numpy(bank).to(device)
         return self._resident[device][torch_backend.to_device(rows, device, torch.int64)]
+
+
+def _level(patches: Tensor) -> Tensor:
+    """(N, 1, 1). Calls cover so little that the mean is the background."""
+    return patches[:, ::4, ::4].float().mean((1, 2), keepdim=True).round()

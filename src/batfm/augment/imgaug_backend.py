@@ -18,7 +18,9 @@ except ImportError as error:
 cv2.setNumThreads(0)  # its thread pool does not survive a fork
 
 
-def apply(patches: np.ndarray, draw: Draw, backgrounds: np.ndarray | None) -> np.ndarray:
+def apply(
+    patches: np.ndarray, draw: Draw, backgrounds: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
     """(N, SIZE, SIZE) uint8 → the same."""
     views = np.empty_like(patches)
     for n, side in enumerate(blur_kernel(draw.blur_sigma)):
@@ -28,10 +30,10 @@ def apply(patches: np.ndarray, draw: Draw, backgrounds: np.ndarray | None) -> np
         if draw.echo_drop[n] < 255:
             delayed = iaa.TranslateX(px=int(draw.echo_columns[n]), order=0)(image=x)
             x = np.maximum(x, iaa.add_scalar(delayed, -int(draw.echo_drop[n])))
-        x = iaa.adjust_contrast_gamma(iaa.add_scalar(x, -int(draw.fade[n])), draw.gamma[n])
-        x = np.minimum(x * draw.row_gain[n, :, None].astype(np.float32), 255)
-        if backgrounds is not None:
-            x = np.maximum(x, np.minimum(backgrounds[n] * np.float32(draw.noise_gain[n]), 255))
+        under = np.minimum(x, int(floors[n]))
+        x = iaa.add_scalar(x - under, -int(draw.fade[n]))
+        x = iaa.adjust_contrast_gamma(x, draw.gamma[n]) * draw.row_gain[n, :, None].astype("f4")
+        x = np.minimum(np.maximum(x + under, backgrounds[n] * np.float32(draw.noise_gain[n])), 255)
         if side:
             taps = np.array([side, 1 - 2 * side, side])
             x = iaa.Convolve(np.outer(taps, taps))(image=x)

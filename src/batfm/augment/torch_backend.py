@@ -19,8 +19,11 @@ def to_device(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Te
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
-def apply(patches: Tensor, draw: Draw, backgrounds: Tensor | None) -> Tensor:
-    """(N, SIZE, SIZE) uint8 → float32 of the same shape, from 0 to 255."""
+def apply(patches: Tensor, draw: Draw, backgrounds: Tensor, floors: Tensor | None) -> Tensor:
+    """(N, SIZE, SIZE) uint8 → float32 of the same shape, from 0 to 255.
+
+    Gain, contrast and fading leave what is under each patch's floor as it is.
+    """
     device = patches.device
     columns = _source_columns(draw)
     rows = np.arange(SIZE) - draw.shift_rows[:, None]
@@ -33,11 +36,12 @@ def apply(patches: Tensor, draw: Draw, backgrounds: Tensor | None) -> Tensor:
     curves = np.stack([draw.row_gain, draw.keep_rows, draw.keep_columns], axis=1)
     inputs = (
         patches,
-        patches.new_zeros(len(patches), 1, 1) if backgrounds is None else backgrounds,
+        backgrounds,
         to_device(places, device, torch.int64),
         to_device(levels, device, torch.float32),
         to_device(curves, device, torch.float32),
         to_device(draw.noise_seed % _FIELD_OFFSETS, device, torch.int64),
+        *(() if floors is None else (floors,)),
     )
     if device.type != "cpu":
         return _views(*inputs)
@@ -58,6 +62,7 @@ def _views(
     levels: Tensor,
     curves: Tensor,
     noise_offsets: Tensor,
+    floors: Tensor | None = None,
 ) -> Tensor:
     count = len(patches)
     rows, columns, echo_columns = places.unbind(1)  # each (N, SIZE)
@@ -70,9 +75,12 @@ def _views(
     echo = x.gather(2, echo_sources[:, None].expand(-1, SIZE, -1)).float().sub_(echo_drop)
     x = x.gather(2, columns[:, None].expand(-1, SIZE, -1)).float()  # (N, SIZE, SIZE)
 
-    x = torch.maximum(x, echo, out=x).sub_(fade)
+    x = torch.maximum(x, echo, out=x)
+    under = None if floors is None else torch.minimum(x, floors)
+    x = x.sub_(fade if floors is None else fade + floors)
     x = x.clamp_(min=1e-3).div_(255).log_().mul_(gamma).exp_()  # pow is several times slower
-    x = x.mul_(255 * row_gain[:, :, None]).clamp_(max=255)
+    x = x.mul_(255 * row_gain[:, :, None])
+    x = x if under is None else x.add_(under)
     x = torch.maximum(x, backgrounds.float().mul_(noise_gain), out=x).clamp_(max=255)
     for axis in (1, 2):  # each pixel gives its neighbours a share of their difference
         flow = x.diff(dim=axis).mul_(blur)

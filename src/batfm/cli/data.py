@@ -109,7 +109,7 @@ def stage(
         bool, Option(help="Without it, only verify what is in place and list the rest.")
     ] = True,
     task: Task = None,
-    workers: Annotated[int | None, Option(min=1, help="Transfers at once. By default 16.")] = None,
+    workers: Workers = None,
 ) -> None:
     """Make verified local copies of recordings. Run it again to resume."""
     if done := batfm.stage(source, out, download=download, task=task, workers=workers):

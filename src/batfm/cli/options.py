@@ -32,7 +32,9 @@ GroupBy = Annotated[
     Option(help="The key to keep on one side. By default `group`, else site and night."),
 ]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
-Workers = Annotated[int | None, Option(min=1, help="Threads. By default one a core, up to 16.")]
+Workers = Annotated[
+    int | None, Option(min=1, help="Threads. By default one a core, and more for S3.")
+]
 Accelerator = Annotated[str, Option(help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(help="auto, bf16 or fp32.")]
 

@@ -19,7 +19,6 @@ from batfm.storage.atomic import PathLike, atomic_write, local
 from batfm.storage.ledger import LEDGER_NAME, NothingUsable, Outcome
 from batfm.storage.paths import is_s3
 
-_THREADS = 16
 _ABSENT, _DIFFERENT = "not in place yet", "the copy in place differs from the original"
 _LISTS = ("transfer-rclone.txt", "transfer-globus.txt")
 
@@ -62,7 +61,7 @@ def stage(
             title="Staging" if download else "Verifying",
             settings=["stage", download],
             task=task,
-            workers=workers or _THREADS,
+            workers=inputs.threads(workers),
         )
     except NothingUsable:
         if not _write_lists(top):

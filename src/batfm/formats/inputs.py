@@ -13,13 +13,13 @@ import orjson
 
 from batfm.errors import BadRecording, BatfmError
 from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.parallel import cores
 from batfm.progress import track
 from batfm.storage.atomic import PathLike
 from batfm.storage.paths import is_s3, open_binary
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
-_S3_THREADS = 16
 _AUDIO = re.compile(r"\.(wav|wave|flac|w64|rf64|aiff?)$", re.I)
 _IMAGE = re.compile(r"\.(png|jpe?g|npy)$", re.I)
 _OTHER_AUDIO = {
@@ -113,7 +113,8 @@ class Inputs:
 
     def threads(self, workers: int | None) -> int | None:
         """Waiting on S3 takes more threads than there are cores."""
-        return workers or (_S3_THREADS if is_s3(next(iter(self)).path) else None)
+        is_remote = is_s3(next(iter(self)).path)
+        return workers or (min(6 + 2 * cores(), 32) if is_remote else None)
 
     def fingerprint(self) -> str:
         """Changes with any line, and with the size of a local file whose line gives none."""

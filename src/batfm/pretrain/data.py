@@ -18,7 +18,6 @@ from batfm.shards.index import ShardSet
 from batfm.shards.noise import NoiseBank
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
-from batfm.spectrogram.grid import ImageScale
 from batfm.storage.paths import is_s3
 
 
@@ -49,8 +48,7 @@ class Batch(NamedTuple):
 
 
 def dual_view(shards: ShardSet, policy: Policy) -> SpectrogramDualView:
-    dark_calls = isinstance(shards.grid, ImageScale) and shards.grid.dark_calls
-    return SpectrogramDualView(policy, NoiseBank(shards), dark_calls)
+    return SpectrogramDualView(policy, NoiseBank(shards), shards.grid)
 
 
 class Pairs(Dataset[Batch | Exception]):

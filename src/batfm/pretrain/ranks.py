@@ -59,6 +59,7 @@ class Ranks:
             yield
             return
         if "OMP_NUM_THREADS" not in os.environ:
+            os.environ["OMP_NUM_THREADS"] = str(self.cores)  # or Lightning takes every core
             torch.set_num_threads(self.cores)
         if device.type == "cuda":
             torch.cuda.set_device(device)

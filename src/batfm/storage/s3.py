@@ -15,6 +15,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import boto3
+import botocore.session
 import urllib3
 from botocore import exceptions as aws
 from botocore.config import Config
@@ -128,7 +129,10 @@ def _client(process: int) -> Any:
         connect_timeout=10,
         read_timeout=30,
     )
+    session = botocore.session.get_session()
+    # Dates go unused, and parsing them is a tenth of the cost of listing and fetching a file.
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
     try:
-        return boto3.Session().client("s3", config=config)
+        return boto3.Session(botocore_session=session).client("s3", config=config)
     except ValueError:
         raise Unreachable("boto3's S3 endpoint is not a valid URL") from None

@@ -12,7 +12,7 @@ from batfm.errors import Unreachable
 from batfm.storage import s3
 
 Check: TypeAlias = Literal["md5", "multipart md5", "checksum", "size"]
-_BLOCK = 1 << 20
+_BLOCK = 1 << 17
 _USUAL_PART_BYTES = 8 << 20
 
 
