@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.campaign import big_index, big_manifest, staging
+from benchmarks.campaign import big_index, big_manifest, other_steps, staging
 from benchmarks.core import audio, memory, reading, training
 
 import batfm
@@ -12,7 +12,7 @@ from batfm.formats.manifest import Manifest, write_manifest
 
 SECTIONS = {
     section.__name__: section
-    for section in (training, reading, audio, memory, big_manifest, big_index, staging)
+    for section in (training, reading, audio, memory, big_manifest, big_index, staging, other_steps)
 }
 
 

@@ -8,16 +8,18 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import boto3
 import numpy as np
 import psutil
 import torch
-from benchmarks.measure import fastest_s, run, run_batfm, show
+from benchmarks.measure import copies, fastest_s, run, run_batfm, show
 
 import batfm
+from batfm.formats.manifest import Manifest
 from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_data
+from batfm.pretrain.preflight import open_data, open_pairs
 from batfm.pretrain.train import start_or_resume
 from batfm.shards.index import INDEX_NAME, SUMMARY_NAME, file_facts
 
@@ -70,12 +72,12 @@ def big_index(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     settings = load_config("laptop", paths)
 
     print(f"\n| {summary['samples']:,}-sample index, after imports | figure |\n|---|---|")
-    for name, step in (("start", 0), ("resume, 300,000 steps in", 300_000)):
+    for name, step in (("of a new run", 0), ("from a checkpoint, at step 300,000", 300_000)):
         started = time.perf_counter()
         data = open_data(settings, 1)
         start_or_resume(settings, data)
         data.pairs.batch(step)
-        print(f"| seconds to the first batch on a {name} | {time.perf_counter() - started:.1f} |")
+        print(f"| seconds to the first batch {name} | {time.perf_counter() - started:.1f} |")
         batfm.train("laptop", paths)
     before = set(psutil.Process().children())
     loader = data.pairs.load(range(0, 400_000, 1000), 2, torch.device("cpu"), 2)
@@ -93,12 +95,51 @@ def big_index(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     loader.close()
 
 
-def staging(options: argparse.Namespace, manifest: Path, work: Path) -> None:
-    if "BATFM_TEST_S3" not in os.environ or not shutil.which(options.aws):
-        print("\nStaging is skipped: it needs scripts/local-s3 and the AWS CLI.")
-        return
+def _new_bucket() -> tuple[Any, str] | None:
+    if "BATFM_TEST_S3" not in os.environ:
+        print("\nAn S3 section is skipped: it needs scripts/local-s3.")
+        return None
     client = boto3.client("s3", endpoint_url=os.environ["BATFM_TEST_S3"])
     client.create_bucket(Bucket=(bucket := f"benchmark-{uuid.uuid4().hex}"))
+    return client, bucket
+
+
+def other_steps(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    """Rates with no peer, from which docs/campaign.md works out a campaign."""
+    entries = list(Manifest(manifest))
+    audio_s = sum(entry.fields["duration_s"] for entry in entries)
+    print("\n| step | rate |\n|---|---|")
+    drawn_s = fastest_s(lambda: batfm.spectrograms(manifest, work / "images"))
+    png_bytes = sum(path.stat().st_size for path in (work / "images").rglob("*.png"))
+    print(f"| `spectrograms`, audio seconds a second | {audio_s / drawn_s:,.0f} |")
+    print(f"| its PNG files, MB an audio second | {png_bytes / 1e6 / audio_s:.2f} |")
+    if not (server := _new_bucket()):
+        return
+    client, bucket = server
+    for n, entry in enumerate(entries):
+        client.upload_file(entry.path, bucket, f"audio/{n}-{os.path.basename(entry.path)}")
+    listed, shards = work / "on-s3.jsonl", work / "from-s3"
+    listed_s = fastest_s(lambda: batfm.catalog(f"s3://{bucket}/audio", listed, time_expansion=10))
+    print(f"| `catalog` on S3, files a second | {len(entries) / listed_s:,.0f} |")
+    packed_s = fastest_s(lambda: batfm.shard(listed, shards, overwrite=True))
+    print(f"| `shard` from S3, audio seconds a second | {audio_s / packed_s:,.0f} |")
+    batfm.shard(copies(manifest, 3000, work / "many.jsonl"), shards, overwrite=True)
+    for path in shards.glob("[!.]*"):
+        client.upload_file(str(path), bucket, f"shards/{path.name}")
+    settings = {"data.shards": f"s3://{bucket}/shards", "data.cache": str(work / "cache")}
+    pairs = open_pairs(load_config("resnet18", settings))
+    steps = range(pairs.steps_per_epoch)
+    epoch_s = fastest_s(lambda: sum(1 for _ in pairs.load(steps, 0, torch.device("cpu"), 1)))
+    print(f"| streaming shards from S3, pairs a second | {len(steps) * 256 / epoch_s:,.0f} |")
+
+
+def staging(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    if not shutil.which(options.aws):
+        print("\nStaging is skipped: pass --aws PATH_TO_THE_AWS_CLI.")
+        return
+    if not (server := _new_bucket()):
+        return
+    client, bucket = server
     for count, size in ((2000, 100_000), (200, 3_700_000)):
         url, out = f"s3://{bucket}/{size}", work / "staged"
 

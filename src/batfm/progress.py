@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Generator, Iterable, Iterator
+from functools import cache
 from typing import Self, TypeVar
 
 from rich import progress
@@ -10,6 +11,15 @@ from rich.console import Console
 
 T = TypeVar("T")
 _LOG_EVERY_S = 30.0
+
+
+_open_bars: list["Bar"] = []
+
+
+@cache
+def _console() -> Console:
+    """Shared, so that a probe's bar appears under the training bar."""
+    return Console(stderr=True)
 
 
 def say(message: str) -> None:
@@ -31,19 +41,22 @@ class Bar:
                 progress.MofNCompleteColumn(),
                 progress.TimeRemainingColumn(elapsed_when_finished=True),
                 progress.TextColumn("{task.fields[note]}", markup=False),
-                console=Console(stderr=True),
+                console=_console(),
+                transient=bool(_open_bars),
                 refresh_per_second=4,
             )
             self._task = self._live.add_task(title, total=total, completed=done, note="")
 
     def __enter__(self) -> Self:
         if self._live:
+            _open_bars.append(self)
             self._live.start()
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
         if self._live:
             self._live.stop()
+            _open_bars.remove(self)
         elif self._shown and error_type is None and time.monotonic() - self._started > 1:
             self._log()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from batfm.audio.simulator.survey import simulate
 from batfm.corpus.catalog import catalog
-from batfm.corpus.split import OneGroup, split
+from batfm.corpus.split import OneGroup, Split, split
 from batfm.evaluate.labelled import TooFewLabels, labelled_set
 from batfm.evaluate.linear import FOLDS
 from batfm.evaluate.probe import probe
@@ -50,14 +50,11 @@ def demo(
 
     settings: dict[str, Any] = {"out": folder / "run", "trainer.max_steps": steps}
     settings["data.shards"] = shards = folder / "shards"
-    try:
-        sides = split(manifest, folder / "split")
+    if sides := _split(manifest, folder / "split"):
         manifest = sides.train
-        if not all(is_noise(entry.get("label")) for entry in Manifest(sides.val)):
-            settings["data.val_shards"] = folder / "val-shards"
-            shard(sides.val, settings["data.val_shards"])
-    except OneGroup:
-        notes.append("There is no validation loss: all the recordings are from one site and night.")
+        settings["data.val_shards"] = shard(sides.val, folder / "val-shards")
+    else:
+        notes.append("There is no validation loss: too few sites and nights to hold some out.")
     shard(manifest, shards)
     samples = ShardSet(shards).samples
     preset = load_config(_PRESET)
@@ -82,6 +79,16 @@ def demo(
     for result in probes:
         say("{model}: balanced accuracy {balanced_accuracy:.3f}".format(**result))
     return report(run, folder / "report.html", probes=probes, notes=notes)
+
+
+def _split(manifest: Path, out: Path) -> Split | None:
+    """None unless the validation side has bats, and leaves enough to train on."""
+    try:
+        sides = split(manifest, out)
+    except OneGroup:
+        return None
+    has_bats = not all(is_noise(entry.get("label")) for entry in Manifest(sides.val))
+    return sides if has_bats and sides.audit["train"]["recordings"] >= 10 else None
 
 
 def _catalog(

@@ -33,6 +33,11 @@ def test_tables_as_people_save_them_read_alike(tmp_path, content):
     assert join(tmp_path, content) == (EXPECTED, [])
 
 
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    joined, _ = join(tmp_path, "file,label,lon\né\u00a0b.wav,ＭＹＬＵ,−93.25\n")
+    assert joined == {PATHS[1]: {"label": "MYLU", "label_source": "manual", "lon": -93.25}}
+
+
 def test_a_workbook_reads_like_its_csv(tmp_path):
     book = Workbook()
     book.active.append(["Notes"])

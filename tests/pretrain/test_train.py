@@ -24,7 +24,7 @@ import batfm
 from batfm.errors import BatfmError
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
-PINNED = [0]
+PINNED = [2.482, 3.041, 3.788, 3.802, 4.138, 4.497]
 TIMINGS = ("samples_per_s", "data_wait_share")
 
 
@@ -53,6 +53,12 @@ def test_the_resolved_config_names_the_same_run(run, capsys):
     before = run.checkpoint.read_bytes()
     batfm.train(run.config)
     assert "Already finished" in capsys.readouterr().err and run.checkpoint.read_bytes() == before
+
+
+def test_a_users_own_config_in_the_run_folder_is_kept(shards, tmp_path):
+    (tmp_path / "config.yaml").write_text(text := "extends: laptop  # my notes\n")
+    batfm.train(tmp_path / "config.yaml", *tiny(shards, tmp_path), "trainer.max_steps=1")
+    assert (tmp_path / "config.original.yaml").read_text() == text
 
 
 def test_probes_validation_and_workers_do_not_change_the_weights(run, shards, tmp_path):

@@ -104,6 +104,8 @@ def _read_table(table: Path, inputs: Inputs) -> dict[str, dict[str, Any]]:
     if not joined:
         example = f", such as {unmatched[0][1]!r}," if unmatched else ""
         raise BatfmError(f"{table}: none of its rows{example} names one of the recordings")
+    if not any("label" in fields for fields in joined.values()):
+        say(f"{table}: gives no labels; call their column `label`, `species` or `MANUAL ID`")
     if unmatched:
         rows = ", ".join(f"line {line} ({name!r})" for line, name in unmatched[:5])
         say(f"{table}: {len(unmatched)} of its rows name no recording here: {rows}")

@@ -78,7 +78,7 @@ def merge_labels(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, An
 
 def _parts(path: str) -> list[str]:
     """The stem, then the folders from the innermost out, in any letter case."""
-    path = unicodedata.normalize("NFC", path).casefold()
+    path = unicodedata.normalize("NFKC", path).casefold()
     path = re.sub(r"\.(wav|wave|flac|w4v|wac|png|jpe?g|npy)$", "", path)
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")][::-1] or [""]
 
@@ -128,7 +128,7 @@ def _typed(key: str, cell: str) -> Any:
         return parse_time(cell).isoformat()
     if key not in _RANGES:
         return cell
-    digits = re.sub(r"\s", "", cell).replace("−", "-")
+    digits = re.sub(r"\s", "", unicodedata.normalize("NFKC", cell)).replace("−", "-")
     if key == "sample_rate_hz":  # 384,000 and 384.000 cannot be decimals here
         digits = re.sub(r"[.,'](?=\d{3}\b)", "", digits)
     try:

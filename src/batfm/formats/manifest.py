@@ -101,7 +101,8 @@ def _parse(line: bytes) -> dict[str, Any]:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError as error:
         raise BatfmError(
-            f"not valid JSON ({error.msg}); a manifest is UTF-8, with one object a line"
+            f"not valid JSON ({error.msg}); a manifest is UTF-8, with one object a line "
+            "and null in place of NaN"
         ) from None
     if not isinstance(fields, dict):
         raise BatfmError('expected an object such as {"path": "night1/a.wav"}')

@@ -1,6 +1,7 @@
 """Species codes, as bat software and people write them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 NOISE = "NOISE"
@@ -15,7 +16,7 @@ _SPELLINGS = {
 
 def tidy_label(text: str) -> str:
     """Codes of four or six letters become upper case."""
-    text = " ".join(text.split())
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     is_code = re.fullmatch("[A-Za-z]{4}|[A-Za-z]{6}", text)
     return _SPELLINGS.get(text.casefold(), text.upper() if is_code else text)
 

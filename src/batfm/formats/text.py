@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from charset_normalizer import from_path
+from bs4 import UnicodeDammit
 
 
 def read_text(path: Path) -> str:
-    return str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best())
+    """By the byte-order mark if there is one, else UTF-8, else as Excel saves it on Windows."""
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""

@@ -68,9 +68,13 @@ class SlurmConfig(Section):
     """For `submit` and `sweep`. What is unset falls to `slurm/site.sh` and the site's defaults."""
 
     account: Word | None = None
+    """As `sbatch --account`."""
     partition: Word | None = None
+    """As `sbatch --partition`."""
     qos: Word | None = None
+    """As `sbatch --qos`."""
     constraint: Word | None = None
+    """As `sbatch --constraint`."""
     nodes: PositiveInt = 1
     """Each runs `trainer.devices` ranks."""
     cpus_per_device: PositiveInt | None = None

@@ -36,7 +36,8 @@ class Ranks:
         if {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= env.keys():
             local = int(env.get("LOCAL_RANK", 0)), int(env.get("LOCAL_WORLD_SIZE", 1))
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), *local)
-        if (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        is_shell = "SLURM_PTY_PORT" in env  # of `srun --pty`, whose other tasks run no batfm
+        if (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1 and not is_shell:
             local = int(env["SLURM_LOCALID"]), -(-tasks // int(env["SLURM_STEP_NUM_NODES"]))
             return cls(int(env["SLURM_PROCID"]), tasks, *local)
         return cls()

@@ -14,6 +14,7 @@ import yaml
 from batfm.errors import BatfmError
 from batfm.evaluate.report import report
 from batfm.formats.run import RUN_VERSION, Run
+from batfm.formats.text import read_text
 from batfm.models.checkpoint import read_checkpoint
 from batfm.models.encoder import Encoder
 from batfm.models.hardware import pick_device, uses_bf16
@@ -59,9 +60,10 @@ def train_from(settings: TrainConfig) -> Run:
             ranks.any()  # no other job can change the checkpoint from here on
             module = start_or_resume(settings, data)
             ranks.any()
-            if module.step < module.total_steps:
-                if is_first:
-                    _prepare_folder(run, settings, data, module, device)
+            is_done = module.step == module.total_steps
+            if is_first and not (is_done and run.facts.exists() and run.read_facts()["finished"]):
+                _prepare_folder(run, settings, data, module, device)
+            if not is_done:
                 fit(module, settings, data, ranks, device)
             if module.step < module.total_steps:
                 sequel = "requeued" if is_first and requeue() else "the same command resumes"
@@ -119,7 +121,8 @@ def _prepare_folder(
 ) -> None:
     about = data.about(settings)
     run.rewind(module.step)
-    write_text(run.config, yaml.safe_dump(about["config"], sort_keys=False, allow_unicode=True))
+    if run.config.exists() and not run.facts.exists():  # the user's own, so keep it
+        write_text(run.config.with_suffix(".original.yaml"), read_text(run.config))
     with atomic_write(run.trained_on) as file:
         np.save(file, np.asarray(module.encoder.trained_on))
     if job := os.environ.get("SLURM_JOB_ID"):
@@ -134,3 +137,4 @@ def _prepare_folder(
         "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
     }
     write_json(run.facts, {"format_version": RUN_VERSION, **about, **facts})
+    write_text(run.config, yaml.safe_dump(about["config"], sort_keys=False, allow_unicode=True))
