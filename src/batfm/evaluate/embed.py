@@ -14,7 +14,7 @@ from batfm.storage.atomic import PathLike, atomic_write, output_file
 from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
 
 EMBEDDINGS_VERSION = 1
-_ROWS_A_GROUP = 512
+_ROWS_A_GROUP = 128
 
 
 def embed(

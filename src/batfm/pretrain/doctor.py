@@ -92,6 +92,8 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
     most = pairs.useful_workers(max(cores() // settings.trainer.devices - 1, 1))
     workers = min(math.ceil(1.5 * on_main / a_worker), most) if on_gpu else 0
     overall = min(on_main, workers * a_worker) if workers else 1 / (1 / on_main + 1 / a_worker)
+    if not on_gpu:  # a machine's ranks share the cores that were just timed together
+        overall /= settings.trainer.devices
     shared = {"reading (one worker)", *["augmentation"] * in_workers}
     bottleneck = min(rates, key=lambda s: rates[s] * (max(workers, 1) if s in shared else 1))
 
