@@ -1,7 +1,8 @@
 import shlex
+import subprocess
 
 import pytest
-from helpers import cli, tiny
+from helpers import BATFM, checkpoint, cli, logged_step, tiny, wait_for
 
 import batfm
 
@@ -29,6 +30,19 @@ def test_a_local_sweep_skips_finished_runs_and_outlasts_a_failure(survey, shards
     by_page = sorted(probed, key=lambda run: page.index(run.folder.name))
     scores = [run.probe_balanced_accuracy for run in by_page]
     assert len(scores) == 3 and scores == sorted(scores, reverse=True)
+
+
+def test_sigterm_ends_a_sweep_on_two_devices(shards, tmp_path):
+    (tmp_path / "s.yaml").write_text("extends: laptop\ngrid:\n  seed: [0, 1]\n")
+    settings = (*tiny(shards, tmp_path), "trainer.devices=2", "trainer.max_steps=1000000")
+    with subprocess.Popen([*BATFM, "sweep", tmp_path / "s.yaml", "--local", *settings]) as process:
+        try:
+            wait_for(lambda: logged_step(tmp_path / "seed=0"), process)
+            process.terminate()
+            assert process.wait(60) == 1
+        finally:
+            process.kill()
+    assert checkpoint(tmp_path / "seed=0")["global_step"] and not (tmp_path / "seed=1").exists()
 
 
 def test_a_mistyped_grid_key_stops_the_sweep_before_it_starts(tmp_path):

@@ -9,7 +9,7 @@ import threading
 import time
 
 from batfm.errors import BatfmError, exit_on_error
-from batfm.pretrain.interruption import listening, stop_requested
+from batfm.pretrain.interruption import Interrupted, listening, stop_requested
 
 
 def launch(settings_json: str, devices: int) -> None:
@@ -33,6 +33,8 @@ def launch(settings_json: str, devices: int) -> None:
             time.sleep(0.05)
         if any(codes):
             time.sleep(1)  # for the others to say why, if they know
+            if is_told:
+                raise Interrupted("stopped on request; the same command resumes")
             failed = next(rank for rank, code in enumerate(codes) if code)
             raise BatfmError(f"rank {failed} of {devices} ended with status {codes[failed]}")
     finally:
