@@ -7,11 +7,11 @@ from typing import Any
 from batfm.audio.simulator.survey import simulate
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
-from batfm.evaluate.labelled import TooFewLabels, labelled_set
+from batfm.evaluate.labelled import TooFewLabels
 from batfm.evaluate.linear import FOLDS
 from batfm.evaluate.probe import probe
 from batfm.evaluate.report import report
-from batfm.formats.manifest import Manifest, write_manifest
+from batfm.formats.manifest import Manifest
 from batfm.formats.species import is_noise
 from batfm.models.loading import baseline
 from batfm.pretrain.config import load_config
@@ -64,7 +64,6 @@ def demo(
 
     probes = []
     try:
-        labelled_set(labelled)
         untrained = baseline(preset.model)
         probes.append(probe(untrained, labelled, folder / "probe-random"))
         probes[0]["model"] = "The same network with random weights"
@@ -108,8 +107,6 @@ def _catalog(
         return listed.out
     notes.append(f"The demo took an even {MAX_RECORDINGS} of the {listed.recordings} recordings.")
     say(notes[-1])
-    positions = (n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS))
-    with write_manifest(folder / "subset.jsonl") as subset:
-        for entry in Manifest(listed.out).take(positions):
-            subset.write(entry)
+    positions = [n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS)]
+    Manifest(listed.out).copy_lines(positions, folder / "subset.jsonl")
     return folder / "subset.jsonl"

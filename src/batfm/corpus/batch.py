@@ -17,7 +17,7 @@ from batfm.formats.inputs import Inputs
 from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, ManifestWriter
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.storage.atomic import atomic_write, output_file
+from batfm.storage.atomic import atomic_write, output_file, write_json
 from batfm.storage.ledger import LEDGER_NAME, NothingUsable, Outcome, open_ledger
 from batfm.storage.parts import PARTS_FOLDER, Parts
 
@@ -83,8 +83,7 @@ def _write_part(
         else:
             for line in result:
                 manifest.write(line)
-    with atomic_write(path) as file:
-        file.write(json.dumps({"lines": lines.getvalue().decode(), "skipped": skipped}).encode())
+    write_json(path, {"lines": lines.getvalue().decode(), "skipped": skipped})
 
 
 def _join(parts: Iterator[Path], path: Path, inputs: Inputs) -> Outcome:

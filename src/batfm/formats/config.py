@@ -47,7 +47,7 @@ S = TypeVar("S", bound=Section)
 
 def read_layers(config: PathLike, _chain: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
     """The dotted keys of a file or preset, after those of the files that it extends."""
-    path = find_config(str(config), _chain[-1].parent if _chain else Path())
+    path = _find(str(config), _chain[-1].parent if _chain else Path())
     if path.resolve() in _chain:
         raise BatfmError(f"{path}: this config extends itself")
     layer = read_settings(path)
@@ -140,7 +140,7 @@ def _suggest(key: str, known: list[str]) -> str:
     return f" Did you mean {best!r}?" if likeness(best) > 0.5 else " docs/config.md lists them."
 
 
-def find_config(name: str, folder: Path) -> Path:
+def _find(name: str, folder: Path) -> Path:
     presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
     if (folder / name).is_file():
         return folder / name

@@ -10,12 +10,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from batfm.augment.dual_view import SpectrogramDualView
-from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
 from batfm.formats.config import Location, Section
 from batfm.pretrain.interruption import outlast_signal
 from batfm.shards.index import ShardSet
-from batfm.shards.noise import NoiseBank
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
 from batfm.storage.paths import is_s3
@@ -45,10 +43,6 @@ class Batch(NamedTuple):
     second: Tensor
     recordings: Tensor  # (B,)
     seed: tuple[int, ...]  # of the views
-
-
-def dual_view(shards: ShardSet, policy: Policy) -> SpectrogramDualView:
-    return SpectrogramDualView(policy, NoiseBank(shards), shards.grid)
 
 
 class Pairs(Dataset[Batch | Exception]):

@@ -15,7 +15,6 @@ from batfm.errors import BatfmError
 # `sbatch --signal` conventionally sends USR1, submitit USR2, and Slurm itself TERM.
 SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, n)]
 _received: list[int] = []
-_listeners: list[None] = []
 
 
 class Interrupted(BatfmError):
@@ -26,23 +25,25 @@ def stop_requested() -> bool:
     return bool(_received)
 
 
+def _note(number: int, _frame: object) -> None:
+    _received.append(number)
+
+
 def catch_signals() -> None:
     if threading.current_thread() is threading.main_thread():
         for number in SIGNALS:
-            signal.signal(number, lambda received, _: _received.append(received))
+            signal.signal(number, _note)
 
 
 @contextmanager
 def listening() -> Iterator[None]:
     """While this lasts, a signal only sets `stop_requested`."""
     before = {number: signal.getsignal(number) for number in SIGNALS}
-    _listeners.append(None)
     catch_signals()
     try:
         yield
     finally:
-        _listeners.pop()
-        if not _listeners:
+        if _note not in before.values():  # no outer block is listening
             _received.clear()
         if threading.current_thread() is threading.main_thread():
             for number, handler in before.items():

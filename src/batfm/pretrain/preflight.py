@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from batfm.augment.dual_view import SpectrogramDualView
 from batfm.errors import BadRecording, BatfmError
 from batfm.evaluate.labelled import LabelledSet, labelled_set
 from batfm.pretrain.config import TrainConfig
-from batfm.pretrain.data import Pairs, dual_view
+from batfm.pretrain.data import Pairs
 from batfm.shards.cache import open_shards
 from batfm.shards.index import ShardSet
+from batfm.shards.noise import NoiseBank
 from batfm.spectrogram.grid import AnyGrid, Grid
 from batfm.spectrogram.pictures import pictures
 
@@ -34,7 +36,8 @@ class RunData:
 
 def open_pairs(settings: TrainConfig, on_node: bool = True) -> Pairs:
     shards = _shards(settings.data.shards, settings, on_node)
-    return Pairs(shards, settings.data, dual_view(shards, settings.augment), settings.seed)
+    views = SpectrogramDualView(settings.augment, NoiseBank(shards), shards.grid)
+    return Pairs(shards, settings.data, views, settings.seed)
 
 
 def open_data(settings: TrainConfig, ranks: int, on_node: bool = True) -> RunData:

@@ -22,7 +22,7 @@ from batfm.shards.part import finished_part, write_part
 from batfm.spectrogram.grid import AnyGrid
 from batfm.spectrogram.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
 from batfm.spectrogram.pictures import infer_grid
-from batfm.storage.atomic import PathLike, local, write_json
+from batfm.storage.atomic import PathLike, write_json
 from batfm.storage.ledger import LEDGER_NAME, NothingUsable, announce_skipped
 from batfm.storage.parts import PARTS_FOLDER, Parts
 
@@ -59,7 +59,7 @@ def shard(
         raise BatfmError(
             "with --overwrite, tasks would erase each other's shards; use a new folder"
         )
-    parts = Parts(local(out), task)
+    parts = Parts(out, task)
     folder, inputs = parts.folder, Inputs(source, exclude=out)
     grid = ShardSet(like).grid if like else infer_grid(inputs, workers)
     plan: dict[str, Any] = {

@@ -7,11 +7,10 @@ finishes the last part joins them.
 import re
 import shutil
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 
 from batfm.errors import BatfmError
 from batfm.progress import say
-from batfm.storage.atomic import local, remove_partials
+from batfm.storage.atomic import PathLike, local, remove_partials
 from batfm.storage.lock import sole_writer, turn_at
 
 PARTS_FOLDER = ".batfm-parts"
@@ -20,7 +19,7 @@ PARTS_FOLDER = ".batfm-parts"
 class Parts:
     """`task` is `"I/N"` for task I of N, counted from 0, or None for the whole job."""
 
-    def __init__(self, folder: Path, task: str | None) -> None:
+    def __init__(self, folder: PathLike, task: str | None) -> None:
         self.folder, self.task = local(folder), task
         match = re.fullmatch(r"(\d+)/(\d+)", task or "0/1")
         if not match or int(match[1]) >= int(match[2]):
