@@ -1,5 +1,6 @@
 # The NABat campaign: MoCo on MobileNetV2, one patch a file, both views from that patch.
 # Its MoCo and augmentation settings were not published, so these are a reconstruction.
+defaults: 1
 data:
   batch_size: 256
   workers: 16

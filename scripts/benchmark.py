@@ -5,14 +5,18 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
-from benchmarks.core import audio, memory, reading, training
+from benchmarks.data import audio, embedding, memory, reading
+from benchmarks.training import start_up, time_to_accuracy, training, views
 
 import batfm
 from batfm.formats.manifest import Manifest, write_manifest
 
 SECTIONS = {
     section.__name__: section
-    for section in (training, reading, audio, memory, big_manifest, big_index, staging, other_steps)
+    for section in (
+        *(training, time_to_accuracy, views, audio, embedding, start_up),
+        *(reading, memory, big_manifest, big_index, staging, other_steps),
+    )
 }
 
 
@@ -20,11 +24,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--recordings", type=Path, help="a folder or manifest; else simulated")
-    parser.add_argument("--batdetect2", metavar="PYTHON", help="a Python that has batdetect2")
+    for peer in ("batdetect2", "batbot", "opensoundscape"):
+        parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}")
     parser.add_argument("--aws", default="aws", help="the AWS CLI, to stage beside")
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")
-    parser.add_argument("--batch", type=int, default=64)
-    parser.add_argument("--steps", type=int, default=6, help="timed training steps")
+    parser.add_argument("--batch", type=int, help="by default 256 on a GPU, else 64")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)

@@ -14,7 +14,7 @@ import boto3
 import numpy as np
 import psutil
 import torch
-from benchmarks.measure import copies, fastest_s, run, run_batfm, show
+from benchmarks.measure import Rate, copies, fastest_s, run, run_batfm, show
 
 import batfm
 from batfm.formats.manifest import Manifest
@@ -148,7 +148,7 @@ def staging(options: argparse.Namespace, manifest: Path, work: Path) -> None:
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(put, range(count)))
-        rates = {}
+        rates = []
         for name, job in {
             "`aws s3 cp --recursive`, unchecked": lambda url=url, out=out: run(
                 options.aws, "s3", "cp", "--recursive", "--no-progress", url, out
@@ -157,5 +157,6 @@ def staging(options: argparse.Namespace, manifest: Path, work: Path) -> None:
                 "stage", url, "--out", out
             ),
         }.items():
-            rates[name] = count / fastest_s(job, lambda out=out: shutil.rmtree(out, True))
-        show(f"staging {count} files of {size / 1e6} MB, files a second", rates)
+            seconds = fastest_s(job, lambda out=out: shutil.rmtree(out, True))
+            rates.append({name: Rate(count / seconds)})
+        show(f"staging {count} files of {size / 1e6} MB, files a second", *rates)

@@ -1,13 +1,16 @@
 """Run, time and show."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from batfm.formats.manifest import Manifest, write_manifest
 
+SCRIPTS = Path(__file__).parent
 # A child's peak counts what its parent held at the fork, so a small process starts it.
 _PEAK = """import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
@@ -15,9 +18,15 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)"""
 
 
-def run(*command: object) -> tuple[str, float]:
+class Rate(NamedTuple):
+    rate: float
+    peak_mb: float | None = None  # of the largest process
+
+
+def run(*command: object, **variables: str) -> tuple[str, float]:
     """The last line that a process prints, and its peak memory in MB."""
-    result = subprocess.run([sys.executable, "-c", _PEAK, *map(str, command)], capture_output=True)
+    wrapped = [sys.executable, "-c", _PEAK, *map(str, command)]
+    result = subprocess.run(wrapped, capture_output=True, env=os.environ | variables)
     if result.returncode:
         sys.exit(f"{command} failed:\n{result.stderr.decode()}")
     *_, last, peak_kb = result.stdout.decode().splitlines()
@@ -38,11 +47,13 @@ def fastest_s(work: Callable[[], object], reset: Callable[[], object] = bool) ->
     return min(times)
 
 
-def show(title: str, rates: dict[str, float]) -> None:
-    """The first rate is the one to beat."""
-    print(f"\n| {title} | rate | ratio |\n|---|---|---|")
-    for name, rate in rates.items():
-        print(f"| {name} | {rate:,.1f} | {rate / next(iter(rates.values())):.1f}× |", flush=True)
+def show(title: str, peers: dict[str, Rate], ours: dict[str, Rate]) -> None:
+    """Ratios are to the fastest peer."""
+    best = max(peers.values() or ours.values()).rate
+    print(f"\n| {title} | rate | ratio | peak MB |\n|---|---|---|---|")
+    for name, (rate, peak_mb) in (peers | ours).items():
+        memory = f"{peak_mb:,.0f}" if peak_mb else ""
+        print(f"| {name} | {rate:,.1f} | {rate / best:.2f}× | {memory} |", flush=True)
 
 
 def copies(manifest: Path, count: int, out: Path) -> Path:

@@ -7,13 +7,11 @@ from typing import Any
 from batfm.audio.simulator.survey import simulate
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
-from batfm.evaluate.labelled import TooFewLabels
-from batfm.evaluate.linear import FOLDS
-from batfm.evaluate.probe import probe
+from batfm.evaluate.folds import FOLDS
+from batfm.evaluate.labelled import TooFewLabels, labelled_set
 from batfm.evaluate.report import report
 from batfm.formats.manifest import Manifest
 from batfm.formats.species import is_noise
-from batfm.models.loading import baseline
 from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
@@ -24,7 +22,6 @@ from batfm.storage.ledger import ledger_beside
 
 MAX_RECORDINGS = 1000
 _PRESET = "laptop"
-_PROBES = 2
 
 
 def demo(
@@ -62,22 +59,22 @@ def demo(
     epochs = steps / max(samples // batch_size, 1)
     settings["trainer.val_every_epochs"] = math.ceil(epochs / 10)
 
-    probes = []
     try:
-        untrained = baseline(preset.model)
-        probes.append(probe(untrained, labelled, folder / "probe-random"))
-        probes[0]["model"] = "The same network with random weights"
-        every = math.ceil(epochs / _PROBES)
-        settings["probe"] = {"manifest": labelled, "folds": FOLDS, "every_epochs": every}
+        labelled_set(labelled)
+        settings["probe"] = {
+            "manifest": labelled,
+            "folds": FOLDS,
+            "every_epochs": math.ceil(epochs),
+        }
     except TooFewLabels as error:
         notes.append(f"There is no probe. {error}. Pass a table with --labels to get one.")
         say(notes[-1])
 
     run = train(_PRESET, settings)
-    probes = [log | {"model": "Trained encoder"} for log in run.read_probes()[-1:]] + probes
-    for result in probes:
-        say("{model}: balanced accuracy {balanced_accuracy:.3f}".format(**result))
-    return report(run, folder / "report.html", probes=probes, notes=notes)
+    for last in run.read_probes()[-1:]:
+        for name, scores in {"trained encoder": last, **last.get("baselines", {})}.items():
+            say(f"Balanced accuracy, {name.replace('_', ' ')}: {scores['balanced_accuracy']:.3f}")
+    return report(run, folder / "report.html", notes=notes)
 
 
 def _split(manifest: Path, out: Path) -> Split | None:

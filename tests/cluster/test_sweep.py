@@ -62,3 +62,23 @@ def test_a_dry_run_prints_the_script_and_text_stays_text(tmp_path):
         with pytest.raises(batfm.BatfmError, match=setting.split("=")[0]):
             batfm.submit("nabat", setting, "trainer.accelerator=cpu", dry_run=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_variants_cross_the_grid_and_tasks_share_the_runs(shards, tmp_path):
+    file = tmp_path / "s.yaml"
+    file.write_text(
+        "extends: laptop\ngrid:\n  seed: [0, 1]\nvariants:\n  no-eq: {augment.eq: 0}\n"
+        "  hot:\n    moco:\n      temperature: 1\n"
+    )
+    settings = (*tiny(shards, tmp_path), "trainer.max_steps=1")
+    halves = [batfm.sweep(file, *settings, on_slurm=False, task=f"{n}/2") for n in range(2)]
+    assert [run.outcome for half in halves for run in half] == ["finished"] * 6
+    base, flat, hot = (
+        checkpoint(tmp_path / n / "seed=1")["config"] for n in ("base", "no-eq", "hot")
+    )
+    assert flat["augment"] == base["augment"] | {"eq": 0} and flat["moco"] == base["moco"]
+    assert hot["moco"] == base["moco"] | {"temperature": 1} and hot["seed"] == 1
+    for name in ("../up", "a.b/c", "base"):
+        file.write_text(f"extends: laptop\nvariants:\n  {name}: {{augment.eq: 0}}\n")
+        with pytest.raises(batfm.BatfmError, match=r"variant|unknown config key"):
+            batfm.sweep(file, *settings, on_slurm=False)

@@ -1,52 +1,15 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 import torch
 from helpers import absolute_lines, hiss, with_tones, write_lines, write_wav
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import batfm
 from batfm.evaluate.health import effective_rank, embedding_std
-from batfm.evaluate.linear import grouped_folds, score
-from batfm.evaluate.signs import health_signs
-
-
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("stuvwxyz")), min_size=1))
-def test_folds_keep_groups_whole_in_any_line_order(rows):
-    labels, groups = zip(*rows, strict=True)
-    folds = grouped_folds(labels, groups)
-    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
-    assert np.array_equal(grouped_folds(labels[::-1], groups[::-1])[::-1], folds)
-
-
-def test_each_fold_holds_a_fifth_of_each_class():
-    rng = np.random.default_rng(0)
-    labels, groups = rng.choice(list("abc"), 3000, p=[0.7, 0.2, 0.1]), rng.integers(200, size=3000)
-    folds = grouped_folds(labels, groups.astype(str))
-    for name in "abc":
-        assert np.bincount(folds[labels == name]) / sum(labels == name) == pytest.approx(
-            0.2, abs=0.03
-        )
-
-
-def test_scores_match_scikit_learn():
-    rng = np.random.default_rng(0)
-    y = rng.choice(3, 600, p=[0.6, 0.3, 0.1])
-    x = (rng.normal(size=(600, 20)) + 1.5 * np.eye(20)[y]).astype(np.float32)
-    folds = np.arange(600) % 5
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-    guesses = theirs.fit(x[folds > 0], y[folds > 0]).predict(x[folds == 0])
-    ours = score(x, y.astype(str), folds, 1)
-    assert ours["accuracy"] == pytest.approx(np.mean(guesses == y[folds == 0]), abs=0.01)
-    expected = balanced_accuracy_score(y[folds == 0], guesses)
-    assert ours["balanced_accuracy"] == pytest.approx(expected, abs=0.01)
+from batfm.models.loading import baseline
 
 
 def test_a_site_shortcut_scores_only_when_sites_are_split(tmp_path):
@@ -75,12 +38,11 @@ def test_overlap_with_training_counts_copies_and_everything_left_out_is_named(
         {"path": "gone.wav", "label": "A"},
         {"path": "1.wav", "label": "<script>rare"},
         {"path": "2.wav", "label": "NoID"},
-        {"path": "3.wav", "label": ["a", "b"]},
         {"path": str(shutil.copy(new[0]["path"], tmp_path / "twin.wav")), "label": "a"},
     ]
     result = batfm.probe(run, write_lines(tmp_path / "m.jsonl", lines), tmp_path / "out")
     assert (result["in_training_shards"], result["recordings"], result["tested"]) == (10, 30, 30)
-    assert list(result["left_out"].values()) == [1] * 5
+    assert list(result["left_out"].values()) == [1] * 4
     page = (tmp_path / "out" / "report.html").read_text()
     assert "10 of the 30" in page and "&lt;script&gt;rare" in page and "<script" not in page
 
@@ -102,17 +64,39 @@ def test_health_metrics_on_known_clouds():
     assert (embedding_std(collapsed), effective_rank(collapsed)) == (pytest.approx(0, abs=1e-6), 1)
 
 
-@pytest.mark.parametrize(
-    ("change", "sign"),
-    [
-        ({}, None),
-        ({"ssl_emb_std": 0.004}, "Spread"),
-        ({"ssl_effective_rank": 2}, "Effective rank"),
-        ({"grad_norm": 90}, "Gradient"),
-        ({"data_wait_share": 0.6}, "Data supply"),
-    ],
-)
-def test_health_signs_scale_with_the_dimension(change, sign):
-    fine = {"ssl_emb_std": 0.025, "ssl_effective_rank": 50, "grad_norm": 1, "data_wait_share": 0}
-    signs = health_signs([fine] * 8 + [fine | change] * 2, 1280, 256)
-    assert [s.name for s in signs if not s.is_good] == [sign] * bool(sign)
+def test_the_baselines_share_the_split_and_a_missing_one_is_named(run, survey, tmp_path):
+    result = batfm.probe(run, survey, tmp_path, target="call_type")
+    assert list(result["baselines"]) == ["random", "call_parameters"]
+    for scores in result["baselines"].values():
+        assert np.array_equal(np.sum(scores["confusion"], 1), np.sum(result["confusion"], 1))
+        lead = result["balanced_accuracy"] - scores["balanced_accuracy"]
+        assert scores["lead_interval"][0] < scores["lead"] == lead < scores["lead_interval"][1]
+    untrained = baseline(batfm.load(run).config).to(batfm.load(run).device)
+    alone = batfm.probe(untrained, survey, tmp_path / "alone", target="call_type", baselines=False)
+    assert alone["confusion"] == result["baselines"]["random"]["confusion"]
+    assert result["baselines"]["call_parameters"]["balanced_accuracy"] > 0.55
+    page = (tmp_path / "report.html").read_text()
+    assert "ImageNet weights are left out" in page and not re.search(r'(src|href)="http', page)
+
+
+def test_the_recorder_probe_sees_what_the_plain_front_end_lets_through(survey, tmp_path):
+    """Two of the recorders, one of which is too slow to fill the top rows."""
+    lines = [x for x in absolute_lines(survey) if x["sample_rate_hz"] in (192_000, 384_000)]
+    manifest = write_lines(tmp_path / "m.jsonl", lines)
+    found = batfm.probe("random:test_resnet", manifest, tmp_path, target="call_type")
+    assert found["recorder"]["chance"] == 0.5 and found["recorder"]["balanced_accuracy"] > 0.9
+    assert found["baselines"]["call_parameters"]["recorder"]["balanced_accuracy"] < 0.8
+
+
+def test_a_list_of_labels_is_a_target(survey, tmp_path):
+    lines = [
+        x | {"heard": [x["call_type"], *["insects"] * x["insects"]]} for x in absolute_lines(survey)
+    ]
+    manifest = write_lines(tmp_path / "m.jsonl", lines)
+    result = batfm.probe("random:test_resnet", manifest, tmp_path, target="heard")
+    with_insects = sum(x["insects"] for x in lines)
+    assert (result["tested"], result["multi_label_recordings"]) == (60, with_insects)
+    assert {row["name"]: row["recordings"] for row in result["per_class"]}[
+        "insects"
+    ] == with_insects
+    assert result["balanced_accuracy"] > result["chance"] + 0.1

@@ -12,7 +12,7 @@ import batfm
 from batfm.errors import BatfmError
 from batfm.models.backbones import build_backbone, features
 from batfm.models.encoder import ModelConfig
-from batfm.models.loading import baseline
+from batfm.models.loading import as_published, baseline
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,9 @@ def test_pooling_over_time_tells_frequencies_apart_and_global_pooling_does_not()
     patches[0, 0, 80:84, 100:120] = patches[1, 0, 144:148, 100:120] = 255
     gaps = {}
     for pooling in ("time", "global"):
-        vectors = baseline(ModelConfig(backbone="test_resnet", pooling=pooling))(patches)
+        vectors = baseline(
+            as_published("test_resnet", "random").model_copy(update={"pooling": pooling})
+        )(patches)
         gaps[pooling] = (vectors[0] - vectors[1]).norm() / vectors[0].norm()
     assert gaps["time"] > 0.3 > 10 * gaps["global"]
 

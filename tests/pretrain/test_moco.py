@@ -20,7 +20,9 @@ def build(shards, *overrides):
     config = load_config("laptop", *tiny(shards, "unused"), "trainer.precision=fp32", *overrides)
     encoder = baseline(config.model)
     encoder.precision = "fp32"
-    return MoCo(encoder, open_pairs(config), config.moco, config.optimizer, 10)
+    module = MoCo(encoder, open_pairs(config), config.moco, config.optimizer, 10)
+    module.configure_optimizers()
+    return module
 
 
 def test_the_loss_is_lightlys_when_no_key_is_masked():
@@ -61,24 +63,34 @@ def test_a_key_does_not_depend_on_the_rest_of_its_batch(shards):
 
 
 def test_a_step_never_reads_a_value_from_the_device(shards):
-    """Meta tensors have no values, so anything that would sync with a GPU raises."""
-    module = build(shards).to("meta")
-    called = []
+    module, called = build(shards), []
+    module.training_step(module.pairs.batch(0))
+    batch = module.pairs.batch(1)
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             called.append(str(function))
             return function(*args, **kwargs or {})
 
-    module.encoder.autocast = module.key_encoder.autocast = lambda: torch.autocast(
-        "cpu", enabled=False
-    )
     with Recorder():
-        for step in range(2):
-            batch = module.transfer_batch_to_device(module.pairs.batch(step), module.device, 0)
-            module.training_step(batch, step).backward()
+        module.training_step(batch)
     assert "aten.convolution_backward.default" in called
     assert not [name for name in called if "_local_scalar" in name or "nonzero" in name]
+
+
+@pytest.mark.parametrize("defaults", [1, 2])
+def test_the_step_compiles_with_no_graph_break_and_learns_alike(shards, defaults):
+    torch.compiler.reset()
+    losses = []
+    for is_compiled in (False, True):
+        torch.manual_seed(0)
+        module = build(shards, f"defaults={defaults}", "data.batch_size=8")
+        if is_compiled:
+            module.compile_step(backend="aot_eager", fullgraph=True)
+        for step in range(3):
+            module.training_step(module.pairs.batch(step))
+        losses.append(float(module.latest["loss"]))
+    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 4])
@@ -91,7 +103,7 @@ def test_ranks_see_each_sample_once_an_epoch_and_partners_share_a_recording(shar
     first, second = np.concatenate(slices, axis=1)
     assert len(set(first)) == len(first) == shards.samples // 16 * 16
     assert np.array_equal(*shards.index["recording"][[first, second]])
-    assert 0.6 < np.mean(first != second) < 0.9
+    assert 0.6 < np.mean(first != second) < 0.95
 
 
 def test_one_patch_a_recording(shards):

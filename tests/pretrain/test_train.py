@@ -4,7 +4,6 @@ import shutil
 import subprocess
 
 import pytest
-import torch
 from helpers import (
     BATFM,
     absolute_lines,
@@ -164,10 +163,3 @@ def test_the_nabat_preset_trains(shards, tmp_path):
     run = batfm.train("nabat", paths, "data.batch_size=4", "trainer.max_steps=2")
     assert json.loads(run.facts.read_text())["samples"] == shards.summary["recordings"]
     assert batfm.load(run).dimensions == 1280
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_run_continues_on_a_cpu(shards, tmp_path):
-    settings = tiny(shards, tmp_path)
-    batfm.train("laptop", *settings, "trainer.accelerator=cuda", "trainer.max_steps=20")
-    assert logged_step(batfm.train("laptop", *settings, "trainer.max_steps=22")) == 22

@@ -90,3 +90,13 @@ def test_a_newer_format_is_refused(copy):
     summary.write_text(summary.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(batfm.BatfmError, match="upgrade batfm"):
         ShardSet(copy)
+
+
+def test_another_grid_and_even_patches(survey, shards, tmp_path):
+    other = batfm.shard(survey, tmp_path / "a", grid="hop_s=0.001,range_db=40", evenly=True)
+    assert other.grid == batfm.Grid(hop_s=0.001, range_db=40)
+    assert other.samples == 2 * shards.summary["recordings"]  # half a second holds two
+    with pytest.raises(batfm.BatfmError, match="different placement"):
+        batfm.shard(survey, tmp_path / "a", grid=other.grid)
+    with pytest.raises(batfm.BatfmError, match="Did you mean 'hop_s'"):
+        batfm.shard(survey, tmp_path / "b", grid="hop=1")

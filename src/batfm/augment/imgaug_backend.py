@@ -21,11 +21,11 @@ cv2.setNumThreads(0)  # its thread pool does not survive a fork
 def apply(
     patches: np.ndarray, draw: Draw, backgrounds: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
-    """(N, SIZE, SIZE) uint8 → the same."""
+    """(N, SIZE, columns) uint8 → the same."""
     views = np.empty_like(patches)
     for n, side in enumerate(blur_kernel(draw.blur_sigma)):
         shift = {"x": int(draw.shift_columns[n]), "y": int(draw.shift_rows[n])}
-        scale = {"x": float(draw.stretch[n]), "y": 1.0}
+        scale = {"x": float(draw.stretch[n]), "y": float(draw.stretch_rows[n])}
         x = iaa.Affine(scale=scale, translate_px=shift, order=0)(image=patches[n])
         if draw.echo_drop[n] < 255:
             delayed = iaa.TranslateX(px=int(draw.echo_columns[n]), order=0)(image=x)

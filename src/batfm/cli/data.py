@@ -141,7 +141,9 @@ def shard(
     noise_patches: Annotated[int, Option(help="The most patches in the noise bank.")] = 10_000,
     seed: Seed = 0,
     time_expansion: TimeExpansion = None,
+    grid: Annotated[str | None, Option(help="Changes to the grid, as in hop_s=0.001.")] = None,
     like: Annotated[str | None, Option(help="Shards whose grid or image range to use.")] = None,
+    evenly: Annotated[bool, Option("--evenly", help="Space patches out, ignoring calls.")] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the shards that are in the folder.")
     ] = False,
@@ -157,7 +159,9 @@ def shard(
         noise_patches=noise_patches,
         seed=seed,
         time_expansion=time_expansion,
+        grid=grid,
         like=like,
+        evenly=evenly,
         overwrite=overwrite,
         task=task,
         workers=workers,

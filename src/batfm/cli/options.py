@@ -9,7 +9,8 @@ Input = Annotated[
     list[str], Argument(metavar="INPUT...", help="A manifest, a folder, an s3:// folder or files.")
 ]
 Model = Annotated[
-    str, Argument(help="A run folder, a checkpoint, random:BACKBONE or imagenet:BACKBONE.")
+    str,
+    Argument(help="A run, checkpoint or export, hf:OWNER/NAME, random:NAME or imagenet:NAME."),
 ]
 ManifestFile = Annotated[Path, Argument(help="A JSONL manifest.")]
 ShardFolder = Annotated[str, Argument(help="The folder that `batfm shard` wrote, or its S3 copy.")]

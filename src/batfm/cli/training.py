@@ -14,6 +14,7 @@ from batfm.cli.options import (
     OutFolder,
     Overrides,
     ShardFolder,
+    Task,
     TimeExpansion,
 )
 from batfm.cli.table import print_table
@@ -74,15 +75,16 @@ def submit(config: Config, overrides: Overrides = None, dry_run: DryRun = False)
 
 @app.command()
 def sweep(
-    file: Annotated[Path, Argument(help="A config with a `grid:` section.")],
+    file: Annotated[Path, Argument(help="A config with a `grid:` or `variants:` section.")],
     overrides: Overrides = None,
     slurm: Annotated[
         bool | None, Option("--slurm/--local", help="By default, Slurm if there is one.")
     ] = None,
     dry_run: DryRun = False,
+    task: Task = None,
 ) -> None:
     """Train each point of a grid, skipping finished runs."""
-    batfm.sweep(file, *overrides or [], on_slurm=slurm, dry_run=dry_run)
+    batfm.sweep(file, *overrides or [], on_slurm=slurm, dry_run=dry_run, task=task)
 
 
 @app.command()

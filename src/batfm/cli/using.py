@@ -18,6 +18,7 @@ from batfm.cli.options import (
     TimeExpansion,
     Workers,
 )
+from batfm.cli.table import print_table
 
 app = Typer()
 
@@ -30,11 +31,14 @@ def probe(
     target: Annotated[str, Option(help="The manifest key to predict.")] = "label",
     group_by: GroupBy = None,
     folds: Annotated[int, Option(help="How many of the five 80/20 splits to pool.")] = 5,
+    baselines: Annotated[
+        bool, Option(help="Also score random weights, ImageNet's and call parameters.")
+    ] = True,
     time_expansion: TimeExpansion = None,
     accelerator: Accelerator = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Score an encoder with a linear probe on groups that the probe has not seen."""
+    """Score an encoder beside its baselines, on groups that the classifiers have not seen."""
     result = batfm.probe(
         model,
         manifest,
@@ -42,6 +46,7 @@ def probe(
         target=target,
         group_by=group_by,
         folds=folds,
+        baselines=baselines,
         time_expansion=time_expansion,
         accelerator=accelerator,
         precision=precision,
@@ -50,7 +55,26 @@ def probe(
         "Balanced accuracy {balanced_accuracy:.3f} (chance {chance:.3f}), accuracy {accuracy:.3f}, "
         "on {tested} recordings".format(**result)
     )
+    rows = [
+        (
+            name,
+            "{balanced_accuracy:.3f} ({:.2f}–{:.2f})".format(
+                *scores["intervals"]["balanced_accuracy"], **scores
+            ),
+            *(s["balanced_accuracy"] for s in (scores["knn"], *scores["few_shot"].values())),
+            scores["recorder"] and scores["recorder"]["balanced_accuracy"],
+        )
+        for name, scores in {"encoder": result, **result["baselines"]}.items()
+    ]
+    shots = (f"{shots}-shot" for shots in result["few_shot"])
+    print_table(("balanced accuracy", "linear (95%)", "k-NN", *shots, "recorder"), rows)
     print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+def export(model: Model, out: OutFolder) -> None:
+    """Write an encoder as safetensors and ONNX, with its grid and a model card."""
+    print(f"Exported to {batfm.export(model, out)}")
 
 
 @app.command()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batfm.cluster.slurm import live_job
-from batfm.evaluate.signs import health_signs
-from batfm.formats.run import Run, find_runs
+from batfm.evaluate.diagnosis import diagnose
+from batfm.formats.run import PROBE_SCORE, Run, find_runs
 from batfm.storage.atomic import PathLike
 from batfm.storage.lock import is_held
 
@@ -29,12 +29,9 @@ def status(folder: PathLike) -> list[RunStatus]:
 def run_status(run: Run) -> RunStatus:
     facts, metrics = run.read_facts() if run.facts.exists() else {}, run.read_metrics()
     state, note = _state(run, facts.get("finished", False))
-    health, probes = "", [row for row in metrics if "probe_balanced_accuracy" in row]
-    if metrics and facts:
-        config = facts["config"]
-        signs = health_signs(metrics, config["moco"]["head_dim"], config["data"]["batch_size"])
-        poor = ", ".join(sign.name.lower() for sign in signs if not sign.is_good)
-        health = f"check {poor}" if poor else "ok"
+    diagnosis, probes = diagnose(run), [row for row in metrics if PROBE_SCORE in row]
+    found = ", ".join(check.name for check in diagnosis.found)
+    health = f"check {found}" if found else "ok" * bool(diagnosis.checks)
     last = metrics[-1] if metrics else {}
     return RunStatus(
         run.folder,
@@ -43,7 +40,7 @@ def run_status(run: Run) -> RunStatus:
         facts.get("total_steps"),
         last.get("loss"),
         health,
-        probes[-1]["probe_balanced_accuracy"] if probes else None,
+        probes[-1][PROBE_SCORE] if probes else None,
         note,
     )
 

@@ -1,11 +1,11 @@
-"""`sweep`: a run for each point of a grid."""
+"""`sweep`: a run for each point of a grid, and each named variant."""
 
-import itertools
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,11 @@ from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import train_from
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, local
+from batfm.storage.parts import parse_task
 
 MAX_RUNS = 1000
-_GRID = "grid."
+BASE = "base"
+_GRID, _VARIANTS = "grid.", "variants."
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,17 @@ def sweep(
     *overrides: str | Mapping[str, Any],
     on_slurm: bool | None = None,
     dry_run: bool = False,
+    task: str | None = None,
 ) -> list[Swept]:
-    """A sweep file is a config with a `grid` section. By default it uses Slurm if there is one.
+    """A sweep file is a config with a `grid` section, a `variants` section or both.
 
-    Finished, queued and running runs are skipped. A run that fails does not stop the others.
+    By default it uses Slurm if there is one. Finished, queued and running runs are skipped. A run
+    that fails does not stop the others. A `task` of `"I/N"` takes every Nth run.
     """
     on_slurm = has_slurm() if on_slurm is None else on_slurm
     runs, failures = [], []
-    for settings in expand(local(file), *overrides):
+    first, tasks = parse_task(task)
+    for settings in expand(local(file), *overrides)[first::tasks]:
         try:
             outcome = _advance(settings, on_slurm, dry_run)
         except Interrupted:
@@ -64,23 +69,44 @@ def sweep(
 
 def expand(file: Path, *overrides: str | Mapping[str, Any]) -> list[TrainConfig]:
     """Every run's settings, all checked before the first starts."""
-    axes = {key: values for key, values in read_settings(file).items() if key.startswith(_GRID)}
-    grid = {k.removeprefix(_GRID): v if isinstance(v, list) else [v] for k, v in axes.items()}
-    count = math.prod(map(len, grid.values()))
-    if not grid or not 0 < count <= MAX_RUNS:
+    own = {k: v for k, v in read_settings(file).items() if k.startswith((_GRID, _VARIANTS))}
+    grid = {
+        key.removeprefix(_GRID): values if isinstance(values, list) else [values]
+        for key, values in own.items()
+        if key.startswith(_GRID)
+    }
+    variants = _variants(file, own)
+    if not own or not 0 < len(variants) * math.prod(map(len, grid.values())) <= MAX_RUNS:
         raise BatfmError(
-            f"{file}: a sweep needs a `grid:` section of lists, for 1 to {MAX_RUNS} runs, "
-            "such as `model.backbone: [resnet18, mobilenetv2_100]`"
+            f"{file}: a sweep needs a `grid:` section of lists or a `variants:` section, for 1 to "
+            f"{MAX_RUNS} runs, such as `model.backbone: [resnet18, mobilenetv2_100]`"
         )
     if both := sorted(grid.keys() & {"out", *merge_overrides(overrides)}):
         raise BatfmError(f"{file}: {both[0]} cannot be on the grid, since it is also set for all")
     runs = {}
-    for values in itertools.product(*grid.values()):
+    for values, (name, changes) in product(product(*grid.values()), variants.items()):
+        if both := sorted(changes.keys() & {"out", *grid}):
+            raise BatfmError(f"{file}: variant {name} cannot set {both[0]}, which the sweep sets")
         point = dict(zip(grid, values, strict=True))
-        settings = load_config(file, *overrides, point, without=axes)
-        out = settings.out / _folder_name(point)
-        runs[out] = settings.model_copy(update={"out": out})
+        layers = (*overrides, changes, point)
+        out = load_config(file, *layers, without=own).out / name / _folder_name(point)
+        runs[out] = load_config(file, *layers, {"out": out}, without=own)
     return list(runs.values())
+
+
+def _variants(file: Path, own: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The changes of each by name, after the unchanged one. Without any, one with no name."""
+    variants: dict[str, dict[str, Any]] = {}
+    for key, value in own.items():
+        if key.startswith(_VARIANTS):
+            name, _, setting = key.removeprefix(_VARIANTS).partition(".")
+            if not setting or not re.fullmatch(r"[\w+-]{1,100}", name) or name == BASE:
+                raise BatfmError(
+                    f"{file}: write a variant as `no-eq: {{augment.eq: 0}}`, not as {key}. Its "
+                    f"name takes letters, digits and dashes, and `{BASE}` is the unchanged run"
+                )
+            variants.setdefault(name, {})[setting] = value
+    return {BASE if variants else "": {}} | variants
 
 
 def _folder_name(point: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Container
 from typing import Any
 
 from matplotlib import rc_context
@@ -12,7 +13,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 # title: the key drawn as a solid line, and any drawn dashed beside it
 CURVES = {
     "Loss (dashed: validation)": ("loss", "val_loss"),
-    "Probe, balanced accuracy (dashed: accuracy)": ("probe_balanced_accuracy", "probe_accuracy"),
+    "Linear probe (dashed: k-NN)": ("probe_balanced_accuracy", "probe_knn_balanced_accuracy"),
+    "Recorder probe": ("probe_recorder_accuracy",),
     "Contrastive top-1": ("contrastive_top1",),
     "Embedding std (ssl_emb_std)": ("ssl_emb_std",),
     "Effective rank (ssl_effective_rank)": ("ssl_effective_rank",),
@@ -24,11 +26,12 @@ CURVES = {
 _MAX_POINTS = 400
 
 
-def curves(runs: list[list[dict[str, Any]]]) -> dict[str, str]:
-    """A data URL for each curve that some run has logged."""
+def curves(runs: list[list[dict[str, Any]]], only: Container[str] | None = None) -> dict[str, str]:
+    """A data URL for each curve that some run has logged, or for `only` those metrics."""
     return {
         title: _chart(runs, keys)
         for title, keys in CURVES.items()
+        if only is None or keys[0] in only
         if any(keys[0] in row for metrics in runs for row in metrics)
     }
 

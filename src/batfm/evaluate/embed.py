@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from batfm.formats.inputs import Inputs, Source
 from batfm.models.loading import Model, load
+from batfm.models.stream import embed_entries
 from batfm.progress import track
 from batfm.storage.atomic import PathLike, atomic_write, output_file
 from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
@@ -48,7 +49,7 @@ def embed(
         atomic_write(path) as file,
         pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as writer,
     ):
-        results = encoder.embed_entries(inputs, grid, time_expansion, inputs.threads(workers))
+        results = embed_entries([encoder], inputs, grid, time_expansion, inputs.threads(workers))
         good = ledger.sift(track(results, "Embedding", len(inputs)), inputs.passed_over)
         while rows := list(islice(good, _ROWS_A_GROUP)):
             vectors = np.concatenate([result.vector for _, result in rows])

@@ -1,15 +1,19 @@
 """The recordings that a probe can use, their classes, and their split."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
 from batfm.errors import BatfmError, did_you_mean
-from batfm.evaluate.linear import grouped_folds
+from batfm.evaluate.folds import FOLDS, grouped_folds
+from batfm.evaluate.scoring import Task
 from batfm.formats.groups import group_of
 from batfm.formats.inputs import Inputs, Source
+from batfm.formats.manifest import Entry
 from batfm.formats.species import is_unidentified, merge_spellings
 
 MIN_RECORDINGS = 8
@@ -26,72 +30,103 @@ class LabelledSet:
     inputs: Inputs
     target: str
     positions: list[int]  # in `inputs`
-    labels: np.ndarray
-    groups: np.ndarray
-    folds: np.ndarray
+    task: Task
+    recorders: Task | None  # naming the device, where the manifest allows it
+    recorders_grouped: bool
     left_out: dict[str, int]  # recordings, by reason
     unscored_classes: list[str]
 
     @property
     def split_id(self) -> str:
         """Equal for two probes exactly when they split the same classes and groups alike."""
-        rows = sorted(zip(self.groups, self.labels, self.folds.tolist(), strict=True))
+        task = self.task
+        labels = ["\t".join(task.classes[n] for n in np.flatnonzero(row)) for row in task.truth]
+        rows = sorted(zip(task.groups, labels, task.folds.tolist(), strict=True))
         text = "\n".join("\t".join(map(str, row)) for row in rows)
         return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
+
+
+class _Row(NamedTuple):
+    position: int
+    labels: list[str]
+    group: str
+    devices: list[str]
 
 
 def labelled_set(source: Source, target: str = "label", group_by: str | None = None) -> LabelledSet:
     inputs = Inputs(source)
     where = ", ".join(inputs.named)
-    rows: list[tuple[int, str, str]] = []
+    rows: list[_Row] = []
     keys, seen = set[str](), set[str]()
     left_out: Counter[str] = Counter()
     for position, entry in enumerate(inputs):
         keys.update(entry.fields)
-        value = entry.get(target)
-        names = [str(v).strip() for v in (value if isinstance(value, list) else [value])]
-        if value is None or not names[0] or is_unidentified(names[0]):
+        if not (names := _names(entry, target)):
             left_out["no label"] += 1
-        elif len(names) > 1:
-            left_out["several labels"] += 1
         elif entry.path in seen:
             left_out["listed twice"] += 1
         elif len(rows) == MAX_RECORDINGS:
             raise BatfmError(f"{where}: a probe takes at most {MAX_RECORDINGS:,} recordings")
         else:
             seen.add(entry.path)
-            rows.append((position, names[0], group_of(entry, group_by)))
+            rows.append(_Row(position, names, group_of(entry, group_by), _names(entry, "device")))
     if target not in keys:
         hint = did_you_mean(target, keys) or " `batfm catalog` writes labels into a manifest."
         raise TooFewLabels(f"{where}: too few labels for a probe: nothing has a {target!r}.{hint}")
 
-    class_of = merge_spellings(label for _, label, _ in rows)
-    groups_of = defaultdict(set)
-    for _, label, group in rows:
-        groups_of[class_of[label]].add(group)
-    unscored = sorted(name for name, groups in groups_of.items() if len(groups) < 2)
-    kept = [(p, class_of[label], g) for p, label, g in rows if len(groups_of[class_of[label]]) > 1]
+    class_of = merge_spellings(label for row in rows for label in row.labels)
+    labels = [[class_of[label] for label in row.labels] for row in rows]
+    task, unscored = _task(labels, [row.group for row in rows])
+    if task is None:
+        raise BatfmError(
+            f"{where}: {target!r} has over {MAX_CLASSES} values; a probe needs classes"
+        )
+    kept = np.flatnonzero(task.truth.any(1))
     left_out["class found in one group only"] = len(rows) - len(kept)
-    if len(groups_of) - len(unscored) < 2 or len(kept) < MIN_RECORDINGS:
+    if len(task.classes) < 2 or len(kept) < MIN_RECORDINGS:
         hint = "; if they are one group, name a finer key to group by" * (len(rows) > 20)
         raise TooFewLabels(
             f"{where}: too few labels for a probe: {len(rows)} of {len(inputs)} recordings have a "
             f"{target!r}, and it needs {MIN_RECORDINGS} or more in two classes that each occur in "
             f"two groups{hint}"
         )
-    if len(groups_of) - len(unscored) > MAX_CLASSES:
-        raise BatfmError(
-            f"{where}: {target!r} has over {MAX_CLASSES} values; a probe needs classes"
-        )
-    positions, labels, groups = zip(*kept, strict=True)
-    folds = grouped_folds(labels, groups)
+    rows = [rows[n] for n in kept]
+    positions = [row.position for row in rows]
     return LabelledSet(
-        inputs,
-        target,
-        list(positions),
-        np.array(labels),
-        np.array(groups),
-        folds,
-        +left_out,
-        unscored,
+        inputs, target, positions, task.take(kept), *_recorders(rows), +left_out, unscored
     )
+
+
+def _names(entry: Entry, key: str) -> list[str]:
+    value = entry.get(key)
+    values = value if isinstance(value, list) else [value]
+    names = (str(value).strip() for value in values if value is not None)
+    return [name for name in names if name and not is_unidentified(name)]
+
+
+def _task(labels: Sequence[list[str]], groups: Sequence[str]) -> tuple[Task | None, list[str]]:
+    """None past `MAX_CLASSES`. A class found in one group is named instead, and not scored."""
+    groups_of = defaultdict(set)
+    for names, group in zip(labels, groups, strict=True):
+        for name in names:
+            groups_of[name].add(group)
+    classes = sorted(name for name, found in groups_of.items() if len(found) > 1)
+    unscored = sorted(groups_of.keys() - set(classes))
+    if len(classes) > MAX_CLASSES:
+        return None, unscored
+    column = {name: n for n, name in enumerate(classes)}
+    truth = np.zeros((len(labels), len(classes)), bool)
+    for row, names in enumerate(labels):
+        truth[row, [column[name] for name in names if name in column]] = True
+    in_groups = np.array(groups)
+    return Task(classes, truth, in_groups, grouped_folds(truth, in_groups)), unscored
+
+
+def _recorders(rows: list[_Row]) -> tuple[Task | None, bool]:
+    """Across the probe's groups if recorders span them, and otherwise across recordings."""
+    devices = [row.devices for row in rows]
+    for is_grouped in (True, False):
+        task, _ = _task(devices, [row.group if is_grouped else str(row.position) for row in rows])
+        if task and task.can_be_scored(FOLDS):
+            return task, is_grouped
+    return None, False

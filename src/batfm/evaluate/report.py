@@ -8,8 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from batfm.evaluate.charts import COLOURS, curves
-from batfm.evaluate.signs import Sign, health_signs
+from batfm.evaluate.diagnosis import Diagnosis, diagnose
 from batfm.formats.config import flatten
 from batfm.formats.run import Run, find_runs
 from batfm.storage.atomic import PathLike, output_file, write_text
@@ -21,8 +20,9 @@ class _RunView:
     facts: dict[str, Any]
     settings: dict[str, Any]
     metrics: list[dict[str, Any]]
-    signs: list[Sign]
-    probe: dict[str, Any] | None
+    diagnosis: Diagnosis
+    probe: dict[str, Any] | None  # the last
+    best: dict[str, Any] | None
 
 
 def report(
@@ -32,7 +32,9 @@ def report(
     probes: Sequence[dict[str, Any]] = (),
     notes: Sequence[str] = (),
 ) -> Path:
-    """Show the runs' curves and health, best probe first, and any `probe` results side by side."""
+    """Show the runs' diagnoses and curves, best probe first, and any `probe` results."""
+    from batfm.evaluate.charts import COLOURS, curves  # matplotlib would slow a run's start
+
     path = output_file(out, (".html", ".htm"))
     folders = [runs] if isinstance(runs, str | os.PathLike) else runs
     found = [run for folder in folders for run in find_runs(folder)]
@@ -40,12 +42,13 @@ def report(
     notes = [*notes, *(f"{run.folder} has not started." for run in found if not run.facts.exists())]
     views.sort(key=lambda view: -view.probe["balanced_accuracy"] if view.probe else 1)
     pages = Environment(
-        loader=PackageLoader("batfm.evaluate", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("batfm.evaluate"), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters["percent"] = lambda share: f"{share:.1%}"
+    pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
     page = pages.get_template("report.html").render(
         runs=views,
         charts=curves([view.metrics for view in views]),
+        evidence=lambda view: curves([view.metrics], view.diagnosis.found[0].curves),
         colours=COLOURS,
         probes=probes,
         notes=notes,
@@ -56,9 +59,13 @@ def report(
 
 
 def _view(run: Run) -> _RunView:
-    facts, metrics, probes = run.read_facts(), run.read_metrics(), run.read_probes()
-    settings = flatten(facts["config"])
-    signs = health_signs(metrics, settings["moco.head_dim"], settings["data.batch_size"])
-    return _RunView(
-        str(run.folder), facts, settings, metrics, signs, probes[-1] if probes else None
-    )
+    facts, probes = run.read_facts(), run.read_probes()
+    last = probes[-1] if probes else None
+    # Only some probes score the baselines, and a lead over them holds for that probe alone.
+    earlier = next((log for log in reversed(probes) if log.get("baselines")), last)
+    if last and earlier and earlier is not last:
+        baselines = {name: s | {"lead": None} for name, s in earlier["baselines"].items()}
+        last = last | {"baselines": baselines, "missing_baselines": earlier["missing_baselines"]}
+    best = max(probes, key=lambda log: log["balanced_accuracy"], default=None)
+    settings, metrics = flatten(facts["config"]), run.read_metrics()
+    return _RunView(str(run.folder), facts, settings, metrics, diagnose(run), last, best)

@@ -83,18 +83,11 @@ def parse_override(override: str) -> dict[str, Any]:
 def build(model: type[S], settings: Mapping[str, Any]) -> S:
     """Check dotted `settings` against `model`, which also converts text to each key's type."""
     known = list(dotted_keys(model))
-    nested: dict[str, Any] = {}
     for key, value in settings.items():
-        if key not in known:
-            if value is None and any(name.startswith(f"{key}.") for name in known):
-                continue  # a section whose lines are all commented out
+        is_empty_section = value is None and any(name.startswith(f"{key}.") for name in known)
+        if key not in known and not is_empty_section:
             raise BatfmError(f"unknown config key {key!r}.{_suggest(key, known)}")
-        *sections, leaf = key.split(".")
-        target = nested
-        for section in sections:
-            target = target.setdefault(section, {})
-        target[leaf] = value
-    return validate(model, nested)
+    return validate(model, nest({key: value for key, value in settings.items() if key in known}))
 
 
 def validate(model: type[S], values: Mapping[str, Any]) -> S:
@@ -119,6 +112,17 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         is_section = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, leaf = key.split(".")
+        target = nested
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[leaf] = value
+    return nested
 
 
 def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -154,7 +158,7 @@ def _leaves(node: yaml.MappingNode, path: Path, prefix: str = "") -> Iterator[tu
     for name, value in node.value:
         key, line = f"{prefix}{name.value}", name.start_mark.line + 1
         items = value.value if isinstance(value, yaml.SequenceNode) else [value]
-        if isinstance(value, yaml.MappingNode) and prefix.count(".") < 2:
+        if isinstance(value, yaml.MappingNode) and prefix.count(".") < 3:
             yield from _leaves(value, path, f"{key}.")
         elif all(isinstance(item, yaml.ScalarNode) for item in items):
             texts = [None if item.value in _NULLS else item.value for item in items]

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from batfm.errors import BatfmError, check_version
+from batfm.formats.released import upgraded
 from batfm.storage.atomic import PathLike, write_text
 from batfm.storage.paths import open_binary
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 PROBE_VERSION = 1
+PROBE_SCORE = "probe_balanced_accuracy"  # the metric by which a checkpoint is the best
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Run:
     @property
     def checkpoint(self) -> Path:
         return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        """The encoder at its best periodic probe."""
+        return self.folder / "checkpoints" / "best.ckpt"
 
     @property
     def trained_on(self) -> Path:
@@ -70,7 +77,7 @@ class Run:
         return self.probes / f"step-{step:09d}.json"
 
     def read_facts(self) -> dict[str, Any]:
-        return read_versioned(self.facts, RUN_VERSION)
+        return upgraded(read_versioned(self.facts, RUN_VERSION))
 
     def read_probes(self) -> list[dict[str, Any]]:
         return [read_versioned(p, PROBE_VERSION) for p in sorted(self.probes.glob("step-*.json"))]
@@ -82,6 +89,15 @@ class Run:
             return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
         except ValueError as error:
             raise BatfmError(f"{self.metrics}: damaged ({error})") from None
+
+    def probes_since_best(self, step: int) -> int:
+        """Up to `step`. A tie is no new best."""
+        rows = (row for row in self.read_metrics() if row["step"] <= step)
+        scores = [row[PROBE_SCORE] for row in rows if PROBE_SCORE in row] or [0]
+        return len(scores) - 1 - scores.index(max(scores))
+
+    def is_out_of_patience(self, step: int, patience: int | None) -> bool:
+        return patience is not None and self.probes_since_best(step) >= patience
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         with open(self.metrics, "a") as file:

@@ -17,7 +17,7 @@ _HEAD_PARTS = {"avgpool", "flatten", "dropout", "fc", "classifier", "head", "hea
 _HEAD_PARTS |= {"aux1", "aux2", "AuxLogits"}
 
 
-def build_backbone(name: str, init: str = "random") -> nn.Module:
+def build_backbone(name: str, init: str = "random", zero_residuals: bool = True) -> nn.Module:
     """`init` is `random`, `imagenet`, or a weights file for the same network."""
     is_torchvision = _is_torchvision(name)
     build = _torchvision if is_torchvision else _timm
@@ -32,6 +32,10 @@ def build_backbone(name: str, init: str = "random") -> nn.Module:
         ) from None
     if init not in ("random", "imagenet"):
         _load_file(backbone, name, Path(init))
+    if init == "random" and not zero_residuals:
+        for layer in backbone.modules():
+            if isinstance(layer, nn.BatchNorm2d) and layer.affine and not layer.weight.any():
+                nn.init.ones_(layer.weight)
     return backbone
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from batfm.errors import BatfmError, check_version
+from batfm.formats.released import upgraded
 from batfm.storage.atomic import atomic_write
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 def write_checkpoint(path: Path, contents: dict[str, Any]) -> None:
@@ -33,4 +34,4 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         except Exception:  # the loader raises many types on foreign files
             raise BatfmError(f"{path}: damaged, or not a batfm checkpoint") from None
     check_version(path, version, CHECKPOINT_VERSION)
-    return contents
+    return upgraded(contents)

@@ -1,7 +1,7 @@
 """`load`: whatever a command takes as MODEL → an encoder."""
 
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -10,51 +10,78 @@ from batfm.errors import BatfmError
 from batfm.formats.config import validate
 from batfm.formats.run import Run
 from batfm.models.checkpoint import read_checkpoint
-from batfm.models.encoder import Encoder, ModelConfig
+from batfm.models.encoder import Encoder, ModelConfig, Origin
+from batfm.models.exported import HUB, SUMMARY_NAME, download, read_export
 from batfm.models.hardware import pick_device, uses_bf16
-from batfm.spectrogram.grid import parse_grid
+from batfm.spectrogram.grid import AnyGrid, parse_grid
 from batfm.storage.atomic import PathLike
 
 Model: TypeAlias = Encoder | PathLike
 
 
 def load(model: Model, *, accelerator: str = "auto", precision: str = "auto") -> Encoder:
-    """Take a run folder, a checkpoint, `random:BACKBONE` or `imagenet:BACKBONE`."""
+    """Take a run, checkpoint or export, `hf:OWNER/NAME`, `random:NAME` or `imagenet:NAME`."""
     if isinstance(model, Encoder):
         return model
     device = pick_device(accelerator)
     uses_bf16(precision, device)
     init, colon, backbone = str(model).partition(":")
     if colon and init in ("random", "imagenet"):
-        encoder = baseline(ModelConfig(backbone=backbone, init=init))
+        encoder = baseline(as_published(backbone, init))
+    elif str(model).startswith(HUB):
+        encoder = _exported(download(str(model)))
+    elif Path(model, SUMMARY_NAME).is_file():
+        encoder = _exported(Path(model))
     else:
         encoder = _trained(Path(model))
     encoder.precision = precision
     return encoder.to(device).eval()
 
 
-def baseline(config: ModelConfig) -> Encoder:
+def as_published(backbone: str, init: str) -> ModelConfig:
+    """The network as its authors made it, on whole patches."""
+    return ModelConfig(
+        backbone=backbone, init=init, zero_residuals=True, front_end="plain", pooling="time"
+    )
+
+
+def baseline(config: ModelConfig, grid: AnyGrid | None = None) -> Encoder:
     """The same weights every time, and no change to the caller's random state."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return Encoder(config, None)
+        return Encoder(config, grid)
+
+
+def _exported(folder: Path) -> Encoder:
+    summary, weights = read_export(folder)
+    encoder = _unweighted(summary["model"], summary["grid"])
+    try:
+        encoder.backbone.load_state_dict(weights)
+    except RuntimeError:
+        raise BatfmError(f"{folder}: its weights do not fit {encoder.config.backbone}") from None
+    return encoder
 
 
 def _trained(path: Path) -> Encoder:
     file = Run(path).checkpoint if path.is_dir() else path
     if not file.is_file():
         raise BatfmError(
-            f"{path}: no checkpoint here. A model is a run folder, a checkpoint, "
-            "random:BACKBONE or imagenet:BACKBONE"
+            f"{path}: no checkpoint here. A model is a run folder, a checkpoint, an exported "
+            "folder, hf:OWNER/NAME, random:BACKBONE or imagenet:BACKBONE"
         )
     stored = read_checkpoint(file)
-    encoder = baseline(validate(ModelConfig, stored["config"]["model"] | {"init": "random"}))
-    encoder.grid = parse_grid(stored["grid"])
+    encoder = _unweighted(stored["config"]["model"], stored["grid"])
     weights = stored["state_dict"].items()
     encoder.load_state_dict(
         {key.removeprefix("encoder."): w for key, w in weights if key.startswith("encoder.")}
     )
+    encoder.origin = Origin(file, stored["global_step"])
     identities = Run(file.absolute().parents[1]).trained_on
     if identities.is_file():
         encoder.trained_on = np.load(identities, mmap_mode="r")
     return encoder
+
+
+def _unweighted(model: dict[str, Any], grid: dict[str, Any] | None) -> Encoder:
+    config = validate(ModelConfig, model | {"init": "random"})
+    return baseline(config, parse_grid(grid) if grid else None)

@@ -5,10 +5,10 @@ the logs, and a resumed run can drop whatever was logged after it.
 """
 
 import math
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,9 +18,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from batfm.errors import BatfmError
 from batfm.evaluate.health import effective_rank, embedding_std
-from batfm.formats.run import Run
+from batfm.formats.run import PROBE_SCORE, Run
 from batfm.models.checkpoint import write_checkpoint
-from batfm.pretrain.data import Batch
+from batfm.pretrain.feed import Feed
 from batfm.pretrain.interruption import catch_signals, stop_requested
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.ranks import Ranks
@@ -42,26 +42,16 @@ class Throughput(Callback):
     """Rates over the steps since the last row. Probes and checkpoints are not counted."""
 
     row: dict[str, float]
+    feed: Feed
     _steps: int = 0
-    _waiting_s: float = 0.0
-    _since: float = 0.0
-
-    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        while True:
-            asked = time.perf_counter()
-            self._since = self._since or asked
-            if (batch := next(batches, None)) is None:
-                return
-            self._waiting_s += time.perf_counter() - asked
-            yield batch
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self._steps += 1
         if self.row:  # reading the loss has made the device finish its work
-            total_s = time.perf_counter() - self._since
+            total_s, waiting_s = self.feed.lap()
             self.row["samples_per_s"] = self._steps * module.pairs.batch_size / total_s
-            self.row["data_wait_share"] = self._waiting_s / total_s
-            self._steps, self._waiting_s, self._since = 0, 0.0, 0.0
+            self.row["data_wait_share"] = waiting_s / total_s
+            self._steps = 0
 
 
 @dataclass(eq=False)
@@ -74,23 +64,14 @@ class Health(Callback):
     row: dict[str, float]
     schedules: list[Every]
     run: Run
-    _grad_norm: torch.Tensor = field(default_factory=torch.Tensor)
-
-    def _is_due(self, module: MoCo) -> bool:
-        return module.step == 1 or any(schedule(module) for schedule in self.schedules)
-
-    def on_before_optimizer_step(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if self._is_due(module):
-            gradients = [p.grad for p in module.parameters() if p.grad is not None]
-            self._grad_norm = get_total_norm(gradients)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
         self.row.clear()
-        if not self._is_due(module):
+        if module.step > 1 and not any(schedule(module) for schedule in self.schedules):
             return
         for key in ("loss", "contrastive_top1"):
             self.row[key] = float(module.gathered(module.latest[key][None]).mean())
-        self.row["grad_norm"] = float(self._grad_norm)
+        self.row["grad_norm"] = float(get_total_norm(module.gradients()))
         if not all(map(math.isfinite, self.row.values())):
             raise diverged(module, self.run)
         queries = module.gathered(module.latest["queries"]).cpu()
@@ -117,18 +98,18 @@ class Logs(Callback):
     _open: ExitStack = field(default_factory=ExitStack)
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        if trainer.is_global_zero:
+        if module.pairs.rank == 0:
             board = SummaryWriter(str(self.run.tensorboard), purge_step=module.step + 1)
             self._board = self._open.enter_context(board)
             self._bar = self._open.enter_context(Bar("Training", module.total_steps, module.step))
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if not trainer.is_global_zero:
+        if module.pairs.rank:
             return
         note = None
         if self.row:
             epoch = (module.step - 1) // module.pairs.steps_per_epoch
-            place = {"step": module.step, "epoch": epoch, "world_size": trainer.world_size}
+            place = {"step": module.step, "epoch": epoch, "world_size": module.pairs.world_size}
             self.run.append_metrics(place | self.row)
             for key, value in self.row.items():
                 self._board.add_scalar(key, value, module.step)
@@ -145,9 +126,14 @@ class Logs(Callback):
 
 @dataclass(eq=False)
 class Checkpoints(Callback):
-    """Saves on schedule, and saves and stops all ranks at one step when any has been signalled."""
+    """Saves on schedule and at each best probe.
 
+    It saves and stops all ranks at one step when any has been signalled, or patience has run out.
+    """
+
+    row: dict[str, float]
     due: Every
+    patience: int | None
     run: Run
     about: dict[str, Any]
     ranks: Ranks
@@ -156,19 +142,27 @@ class Checkpoints(Callback):
         catch_signals()  # in place of Lightning's handler, which stops one rank, unsaved
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        trainer.should_stop = self.ranks.any(stop_requested())
-        if self.due(module) or trainer.should_stop:
-            if trainer.is_global_zero:
-                self._save(trainer, module)
+        is_probed = PROBE_SCORE in self.row  # on the first rank alone
+        since_best = self.run.probes_since_best(module.step) if is_probed else None
+        gives_up = is_probed and self.run.is_out_of_patience(module.step, self.patience)
+        trainer.should_stop = self.ranks.any(stop_requested() or gives_up)
+        is_due = self.due(module) or trainer.should_stop
+        if since_best == 0:
+            self._save(
+                self.run.best_checkpoint, module, module.encoder.state_dict(prefix="encoder.")
+            )
+        if self.ranks.rank == 0 and (is_due or since_best == 0):  # a resume never goes behind it
+            optimizer = module.optimizer.state_dict()
+            self._save(self.run.checkpoint, module, module.state_dict(), optimizer=optimizer)
+        if is_due:
             self.ranks.any()
 
-    def _save(self, trainer: Trainer, module: MoCo) -> None:
-        state = module.state_dict()
+    def _save(self, path: Path, module: MoCo, state: dict[str, Any], **more: Any) -> None:
         if not _all_finite(state.values()):
             raise diverged(module, self.run)
-        optimizer = trainer.optimizers[0].state_dict()
-        progress = {"global_step": module.step, "state_dict": state, "optimizer": optimizer}
-        write_checkpoint(self.run.checkpoint, self.about | progress)
+        write_checkpoint(
+            path, self.about | {"global_step": module.step, "state_dict": state} | more
+        )
 
 
 def _all_finite(tensors: Iterable[torch.Tensor]) -> bool:

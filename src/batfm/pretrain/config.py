@@ -8,8 +8,10 @@ from pydantic import Field, PositiveInt
 
 from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
-from batfm.evaluate.linear import FOLDS
+from batfm.evaluate.folds import FOLDS
 from batfm.formats.config import FullPath, Section, build, flatten, parse_override, read_layers
+from batfm.formats.released import DEFAULTS_1
+from batfm.formats.run import Run
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
 from batfm.pretrain.data import DataConfig
@@ -23,6 +25,10 @@ _MAY_CHANGE = {
     "out",
     "trainer.devices",
     "trainer.accelerator",
+    "trainer.compile",
+    "trainer.cuda_graphs",
+    "probe.patience",
+    "probe.baselines",
     "data.workers",
     "data.cache",
     "data.copy_to_cache",
@@ -40,6 +46,10 @@ class ProbeConfig(Section):
     """The last step is probed too."""
     folds: Annotated[int, Field(ge=1, le=FOLDS)] = 1
     """How many of the five grouped 80/20 splits to pool."""
+    baselines: bool = True
+    """Score the three baselines too, at the first and last probes."""
+    patience: PositiveInt | None = None
+    """Stop the run after this many probes in a row with no new best."""
 
 
 class TrainerConfig(Section):
@@ -53,6 +63,10 @@ class TrainerConfig(Section):
     """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
     precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it, else fp32."""
+    compile: bool | None = None
+    """Use `torch.compile`. By default on a GPU, when 10,000 steps or more remain to repay it."""
+    cuda_graphs: bool = True
+    """Replay each step on a GPU as CUDA graphs."""
     checkpoint_every_steps: PositiveInt = 200
     """The last step is saved too."""
     log_every_steps: PositiveInt = 10
@@ -90,6 +104,8 @@ class TrainConfig(Section):
     """The run folder. By default `runs/` and the config's name."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the first weights, the sample order and the views."""
+    defaults: Annotated[int, Field(ge=1, le=2)] = 2
+    """Which edition of the defaults fills the unset keys. A started run keeps its own."""
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     augment: Policy = Policy()
@@ -122,7 +138,12 @@ def load_config(
         if any(layer.get(limit) is not None for limit in _LIMITS):
             settings |= dict.fromkeys(_LIMITS)
         settings |= layer
-    return build(TrainConfig, {k: v for k, v in settings.items() if k not in without})
+    settings = {key: value for key, value in settings.items() if key not in without}
+    chosen = build(TrainConfig, settings)
+    run, edition = Run(chosen.out), chosen.defaults
+    if "defaults" not in settings and run.facts.exists():
+        edition = run.read_facts()["config"]["defaults"]
+    return build(TrainConfig, DEFAULTS_1 | settings) if edition == 1 else chosen
 
 
 def check_same_run(config: TrainConfig, stored: dict[str, Any], about: dict[str, Any]) -> None:

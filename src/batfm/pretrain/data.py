@@ -10,13 +10,18 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from batfm.augment.dual_view import SpectrogramDualView
+from batfm.augment.torch_backend import pack
 from batfm.errors import BatfmError
 from batfm.formats.config import Location, Section
+from batfm.models.front_end import FrontEnd
+from batfm.models.hardware import keep_freed_memory
 from batfm.pretrain.interruption import outlast_signal
 from batfm.shards.index import ShardSet
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
 from batfm.storage.paths import is_s3
+
+_IN_CACHE = 32  # patches
 
 
 class DataConfig(Section):
@@ -39,21 +44,29 @@ class DataConfig(Section):
 
 
 class Batch(NamedTuple):
-    first: Tensor  # (B, SIZE, SIZE) uint8 patches, or (B, 1, SIZE, SIZE) views from imgaug
+    first: Tensor  # (B, SIZE, columns) uint8 patches, or (B, 1, SIZE, columns) finished views
     second: Tensor
     recordings: Tensor  # (B,)
-    seed: tuple[int, ...]  # of the views
+    draws: Tensor  # (B, 2, values): the changes that make the views, packed
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
 class Pairs(Dataset[Batch | Exception]):
     """Item n is this rank's slice of the global batch at step n."""
 
     def __init__(
-        self, shards: ShardSet, config: DataConfig, views: SpectrogramDualView, seed: int
+        self,
+        shards: ShardSet,
+        config: DataConfig,
+        front_end: FrontEnd,
+        views: SpectrogramDualView,
+        seed: int,
     ) -> None:
-        self.shards, self.views, self.batch_size = shards, views, config.batch_size
+        self.shards, self.front_end, self.views = shards, front_end, views
+        self.batch_size, self.seed = config.batch_size, seed
         self.rank, self.world_size = 0, 1
-        self._seed = seed
         self._subset = None
         if config.one_patch_a_recording:
             self._subset = np.flatnonzero(shards.index["patch"] == 0)
@@ -69,11 +82,11 @@ class Pairs(Dataset[Batch | Exception]):
         epoch, batch = divmod(step, self.steps_per_epoch)
         start, size = batch * self.batch_size, self.batch_size
         # Sorted, so that each rank's slice comes from few of the window's blocks.
-        first = second = np.sort(sample_order(self.samples, self._seed, epoch, start, start + size))
+        first = second = np.sort(sample_order(self.samples, self.seed, epoch, start, start + size))
         if self._subset is not None:
             first = second = self._subset[first]
         elif chance := self.views.policy.same_recording:
-            rng, rows = np.random.default_rng([self._seed, 2, step]), self.shards.index[first]
+            rng, rows = np.random.default_rng([self.seed, 2, step]), self.shards.index[first]
             patch, patches = rows["patch"].astype(int), rows["patches"].astype(int)
             hop = (rng.random(size) < chance) * rng.integers(1, np.maximum(patches, 2))
             second = first - patch + (patch + hop) % patches
@@ -81,26 +94,37 @@ class Pairs(Dataset[Batch | Exception]):
         return first[mine], second[mine]
 
     def patches(self, step: int) -> Batch:
-        self._reader = self._reader or ShardReader(self.shards, sparse=self._subset is not None)
+        """Cropped here, so that nothing later spends time on what the encoder will not see."""
         rows, partner_rows = self.samples_at(step)
-        first = second = torch.from_numpy(self._reader.read(rows))
+        first = second = self._read(rows)
         if not np.array_equal(rows, partner_rows):
-            second = torch.from_numpy(self._reader.read(partner_rows))
+            second = self._read(partner_rows)
         recordings = torch.from_numpy(self.shards.index["recording"][rows].astype(np.int64))
-        return Batch(first, second, recordings, (self._seed, 3, step))
+        draws = self.views.draws(first.shape, (self.seed, 3, step), self.rank, self.world_size)
+        packed = torch.from_numpy(np.stack([pack(draw) for draw in draws], axis=1))
+        return Batch(first, second, recordings, packed)
+
+    def _read(self, rows: np.ndarray) -> Tensor:
+        self._reader = self._reader or ShardReader(self.shards, sparse=self._subset is not None)
+        parts = np.split(rows, range(_IN_CACHE, len(rows), _IN_CACHE))
+        self._reader.expect(rows)
+        return torch.from_numpy(
+            np.concatenate([self.front_end.crop(self._reader.read(part)) for part in parts])
+        )
 
     def batch(self, step: int) -> Batch:
         batch = self.patches(step)
-        if self.views.policy.backend == "imgaug":
-            first, second = (view.byte() for view in self.views_of(batch))
-            return batch._replace(first=first, second=second)
-        return batch
+        if self.views.policy.backend == "torch":
+            return batch
+        where = {"rank": self.rank, "world_size": self.world_size}
+        first, second = self.views(batch.first, batch.second, seed=(self.seed, 3, step), **where)
+        return batch._replace(first=first.byte(), second=second.byte())
 
     def views_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if batch.first.ndim == 4:
             return batch.first, batch.second
-        where = {"rank": self.rank, "world_size": self.world_size}
-        return self.views(batch.first, batch.second, seed=batch.seed, **where)
+        first, second = (self.views.view(batch[n], batch.draws[:, n]) for n in range(2))
+        return first, second
 
     def __getitem__(self, step: int) -> Batch | Exception:
         try:
@@ -118,7 +142,7 @@ class Pairs(Dataset[Batch | Exception]):
     ) -> Generator[Batch, None, None]:
         on_gpu, is_remote = device.type == "cuda", is_s3(self.shards.location)
         if workers is None:  # on a CPU, reading a disk is too cheap to be worth a process
-            wanted = cores - 1 if self.views.policy.backend == "imgaug" else 4
+            wanted = cores - 1 if self.views.policy.backend == "imgaug" else 5
             workers = wanted if on_gpu else int(is_remote)
         workers = self.useful_workers(min(workers, cores))
         self._reader = None  # forked workers must not share its file positions
@@ -128,7 +152,7 @@ class Pairs(Dataset[Batch | Exception]):
             sampler=steps,
             collate_fn=_unchanged,
             num_workers=workers,
-            worker_init_fn=outlast_signal,
+            worker_init_fn=_start_worker,
             prefetch_factor=16 if is_remote and workers == 1 else None,  # to span a window's fetch
             pin_memory=on_gpu,
             generator=torch.Generator(),  # else starting a loader draws from the global one
@@ -137,6 +161,11 @@ class Pairs(Dataset[Batch | Exception]):
             if isinstance(batch, Exception):
                 raise batch
             yield batch
+
+
+def _start_worker(worker: int) -> None:
+    outlast_signal()
+    keep_freed_memory()
 
 
 def _unchanged(batch: Any) -> Any:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import psutil
@@ -12,8 +13,10 @@ import torch
 
 from batfm.models.hardware import keep_freed_memory, pick_device
 from batfm.parallel import cores
-from batfm.pretrain.config import load_config
+from batfm.pretrain.config import TrainerConfig, load_config
 from batfm.pretrain.data import Batch, Pairs
+from batfm.pretrain.fit import accelerate
+from batfm.pretrain.graphs import WARM_UP_STEPS
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import build_module
@@ -50,7 +53,7 @@ class Diagnosis:
                 f"Bottleneck: {self.bottleneck}",
                 f"Use: data.batch_size={self.batch_size} data.workers={self.workers}",
                 f"As configured, {self.total_steps:,} steps take about {self.hours:.2f} hours on "
-                f"{self.ranks} such device(s), without probes or communication.",
+                f"{self.ranks} such device(s), without compiling, probes or communication.",
             ]
         )
 
@@ -72,16 +75,17 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
     rates = {"reading (one worker)": reading}
     batch = pairs.patches(0)
     if on_gpu:
-        pinned = [x.pin_memory() for x in batch[:2]]
-        rates["transfer"] = _rate(lambda: [x.to(device) for x in pinned], configured, device)
+        pinned = Batch(*(tensor.pin_memory() for tensor in batch))
+        rates["transfer"] = _rate(lambda: pinned.to(device), configured, device)
     in_workers = settings.augment.backend == "imgaug"
-    on_device = batch if in_workers else _resized(batch, configured, device)
-    augmentation = _rate(lambda: pairs.views_of(on_device), configured, device)
+    on_device = batch.to(device)
+    augment = partial(pairs.views, *batch[:2]) if in_workers else partial(pairs.views_of, on_device)
+    augmentation = _rate(augment, configured, device)
     rates["augmentation"] = augmentation
 
     say("Timing the model step")
     module = build_module(settings, data).to(device)
-    model_rates = dict(_model_rates(module, pairs, batch, configured, device))
+    model_rates = dict(_model_rates(module, pairs, batch, configured, settings.trainer, device))
     nearest = min(model_rates, key=lambda size: abs(math.log(size / configured)))
     model = rates["model step"] = model_rates[nearest]
 
@@ -127,15 +131,10 @@ def _rate(work: Callable[[], object], pairs: int, device: torch.device) -> float
     return calls * pairs / (time.perf_counter() - started)
 
 
-def _resized(batch: Batch, size: int, device: torch.device) -> Batch:
-    rows = torch.arange(size) % len(batch.first)
-    return Batch(batch.first[rows].to(device), batch.second[rows].to(device), rows.to(device), (0,))
-
-
 def _views(batch: Batch, size: int, device: torch.device) -> Batch:
     """Patches shaped as finished views, so that a step does no augmentation."""
-    batch = _resized(batch, size, device)
-    return batch._replace(first=batch.first[:, None], second=batch.second[:, None])
+    rows = torch.arange(size) % len(batch.first)
+    return Batch(batch.first[rows, None], batch.second[rows, None], rows, rows).to(device)
 
 
 def _largest_batch(module: MoCo, batch: Batch, device: torch.device) -> int:
@@ -159,23 +158,26 @@ def _largest_batch(module: MoCo, batch: Batch, device: torch.device) -> int:
 
 
 def _model_rates(
-    module: MoCo, pairs: Pairs, batch: Batch, configured: int, device: torch.device
+    module: MoCo,
+    pairs: Pairs,
+    batch: Batch,
+    configured: int,
+    trainer: TrainerConfig,
+    device: torch.device,
 ) -> Iterator[tuple[int, float]]:
     """From a quarter of the configured batch to twice it, while time and memory last."""
-    optimizer, deadline = module.configure_optimizers(), time.monotonic() + _MODEL_S
-    pairs.world_size = 1
+    module.configure_optimizers()
+    deadline = time.monotonic() + _MODEL_S
+    pairs.world_size, eager = 1, trainer.model_copy(update={"compile": False})
     limit = min(_largest_batch(module, batch, device), len(module.queue.keys))
     sizes = {max(min(int(configured * share), limit), 2) for share in (0.25, 0.5, 1, 2)}
     if device.type == "cpu":
         sizes.add(min(*sizes, 16))  # a quick first rate, from which to foresee the others' time
     for size in sorted(sizes):
-        views = _views(batch, size, device)
-
-        def step(views: Batch = views) -> None:
-            module.training_step(views, 0).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-
+        accelerate(module, eager, device)
+        step = partial(module.training_step, _views(batch, size, device))
+        for _ in range(WARM_UP_STEPS * (device.type == "cuda")):
+            step()
         yield size, (rate := _rate(step, size, device))
         if time.monotonic() + 4 * size / rate + _STAGE_S > deadline:
             return

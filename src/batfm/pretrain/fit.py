@@ -1,42 +1,33 @@
 """Hand the remaining steps to Lightning.
 
 To Lightning they are one pass over one loader, so its mid-epoch resume, which replays data, is
-never needed.
+never needed. Each rank has a trainer of its own, as the module does its own exchanges.
 """
 
+import gc
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.strategies import DDPStrategy
+from lightning.fabric.plugins.environments import LightningEnvironment
 
 from batfm.formats.run import Run
 from batfm.models.hardware import keep_freed_memory
 from batfm.pretrain.callbacks import Checkpoints, Every, Health, Logs, Throughput
-from batfm.pretrain.config import TrainConfig
-from batfm.pretrain.data import Batch
-from batfm.pretrain.evaluation import LinearProbe, Validation
+from batfm.pretrain.config import TrainConfig, TrainerConfig
+from batfm.pretrain.evaluation import Probe, Validation
+from batfm.pretrain.feed import Feed
+from batfm.pretrain.graphs import Graphs
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import RunData
-from batfm.pretrain.ranks import LightningRanks, Ranks
+from batfm.pretrain.ranks import Ranks
+from batfm.progress import say
 
-
-@dataclass
-class _Batches:
-    """With a length, Lightning does not fetch a batch ahead."""
-
-    batches: Iterator[Batch]
-    count: int
-
-    def __iter__(self) -> Iterator[Batch]:
-        return self.batches
-
-    def __len__(self) -> int:
-        return self.count
+_STEPS_TO_REPAY_TUNING = 1000
+_STEPS_TO_REPAY_COMPILING = 10_000
 
 
 def fit(
@@ -46,39 +37,60 @@ def fit(
     run, limits, epoch = Run(settings.out), settings.trainer, data.pairs.steps_per_epoch
     saves = Every(limits.checkpoint_every_steps)
     schedules = [Every(limits.log_every_steps), saves]
-    throughput = Throughput(row)
-    callbacks: list[Callback] = [Health(row, schedules, run), throughput]
+    steps = range(module.step, module.total_steps)
+    loader = data.pairs.load(steps, settings.data.workers, device, ranks.cores)
+    feed = Feed(loader, len(steps), device)
+    callbacks: list[Callback] = [Health(row, schedules, run), Throughput(row, feed)]
     if data.val_pairs:
         schedules.append(due := Every(limits.val_every_epochs * epoch))
         callbacks.append(Validation(row, due, data.val_pairs, settings.data.val_samples, ranks))
     if data.labelled:
         schedules.append(due := Every(settings.probe.every_epochs * epoch))
-        callbacks.append(LinearProbe(row, due, data.labelled, settings.probe.folds, run, ranks))
-    callbacks += [Logs(row, run), Checkpoints(saves, run, data.about(settings), ranks)]
+        callbacks.append(Probe(row, due, data.labelled, settings.probe, run, ranks))
+    about, patience = data.about(settings), settings.probe.patience
+    callbacks += [Logs(row, run), Checkpoints(row, saves, patience, run, about, ranks)]
 
-    if device.type == "cpu":
-        keep_freed_memory()
-    steps = range(module.step, module.total_steps)
-    loader = data.pairs.load(steps, settings.data.workers, device, ranks.cores)
+    accelerate(module, limits, device)
     with _quiet_lightning(), closing(loader):
         trainer = Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,
-            strategy=DDPStrategy() if ranks.world_size > 1 else "auto",
-            plugins=[LightningRanks(ranks)],
-            benchmark=device.type == "cuda",
+            plugins=[LightningEnvironment()],  # its Slurm one would requeue on its own
             callbacks=callbacks,
             max_epochs=1,
             default_root_dir=run.folder,
-            use_distributed_sampler=False,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        # It would read a flag off the GPU every step; `Checkpoints` agrees on stopping instead.
-        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
-        trainer.fit(module, _Batches(throughput.timed(loader), len(steps)))
+        trainer.fit(module, feed)
+
+
+def accelerate(module: MoCo, config: TrainerConfig, device: torch.device) -> None:
+    on_gpu, steps = device.type == "cuda", module.total_steps - module.step
+    if on_gpu:
+        gc.collect()  # an earlier run's graphs must not be freed in a capture or a forked worker
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = config.compile or steps >= _STEPS_TO_REPAY_TUNING
+    else:
+        keep_freed_memory()
+    module.graphs = Graphs(on_gpu and config.cuda_graphs)
+    repays = on_gpu and steps >= _STEPS_TO_REPAY_COMPILING
+    if (repays if config.compile is None else config.compile) and _can_compile(device):
+        if module.pairs.rank == 0:
+            say("Compiling the step, which takes a few minutes the first time")
+        module.compile_step()
+
+
+def _can_compile(device: torch.device) -> bool:
+    """Compute nodes often lack the C compiler or the Python headers that it needs."""
+    try:
+        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
+    except torch._dynamo.exc.TorchDynamoException as error:
+        say(f"Training without torch.compile, which fails here: {str(error).splitlines()[0]}")
+        return False
+    return True
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def listening() -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-def outlast_signal(worker: int) -> None:
+def outlast_signal() -> None:
     """Slurm signals loader workers too. They must feed the last step, then die when told again."""
     signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 

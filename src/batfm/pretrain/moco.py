@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from lightly.models.modules import MoCoProjectionHead
-from lightly.models.utils import deactivate_requires_grad, update_momentum
+from lightly.models.utils import deactivate_requires_grad
 from lightning import LightningModule
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -16,15 +16,16 @@ from torch.nn.functional import normalize
 from batfm.formats.config import Section
 from batfm.models.encoder import Encoder
 from batfm.pretrain.data import Batch, Pairs
+from batfm.pretrain.graphs import Graphs
 from batfm.pretrain.optimizer import OptimizerConfig, build_optimizer, learning_rate
 from batfm.pretrain.queue import KeyQueue
 from batfm.spectrogram.grid import SIZE
 
 
 class MoCoConfig(Section):
-    temperature: PositiveFloat = 0.2
+    temperature: PositiveFloat = 0.15
     """Of the contrastive loss."""
-    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.95
     """The share of itself that the key encoder keeps each step."""
     queue_size: Annotated[int, Field(ge=1, le=1 << 20)] = 4096
     """Keys to contrast against. It is kept between one batch and one epoch."""
@@ -39,6 +40,9 @@ class MoCo(LightningModule):
 
     A key therefore depends on its own view alone, and BatchNorm cannot leak which batch it came
     from, on one device or many (EMAN: Cai et al., 2021).
+
+    A step has three phases, each of which a GPU replays as one graph. Between them the ranks
+    exchange keys, and then average their gradients and BatchNorm's statistics.
     """
 
     def __init__(
@@ -63,6 +67,8 @@ class MoCo(LightningModule):
         self.step = 0  # finished, counting those before a resume
         self.optimizer_state: dict[str, Any] | None = None
         self.latest: dict[str, Tensor] = {}  # of the last step, still on the device
+        self.graphs = Graphs(enabled=False)
+        self.automatic_optimization = False
         self.train()
 
     def train(self, mode: bool = True) -> "MoCo":
@@ -71,33 +77,79 @@ class MoCo(LightningModule):
         return self
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = build_optimizer(self, self.optimizer_config)
-        if self.optimizer_state:
-            optimizer.load_state_dict(self.optimizer_state)
-            self.optimizer_state = None
-        return optimizer
+        """Called once the weights are on their device."""
+        self.optimizer = build_optimizer(self, self.optimizer_config, self.optimizer_state)
+        self.optimizer_state = None
+        self._leading = _weights_and_statistics(self.encoder, self.head)
+        self._following = _weights_and_statistics(self.key_encoder, self.key_head)
+        return self.optimizer
 
-    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+    def compile_step(self, **options: Any) -> None:
+        """Fuse the views and both networks. Validation and probes go on running eagerly."""
+        self.pairs.views = views = copy.copy(self.pairs.views)
+        for owner, name in ((views, "render"), (self, "_keys_of"), (self, "_loss")):
+            setattr(owner, name, torch.compile(getattr(owner, name), dynamic=False, **options))
+
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> None:
         # Dropout and stochastic depth draw from the global generator.
-        seed = np.random.SeedSequence([*batch.seed, self.global_rank + 1]).generate_state(1)
-        torch.manual_seed(int(seed[0]))
+        seed = np.random.SeedSequence([self.pairs.seed, 3, self.step, self.pairs.rank + 1])
+        generators = torch.cuda.default_generators
+        generator = generators[self.device.index] if self.on_gpu else torch.default_generator
+        generator.manual_seed(int(seed.generate_state(1)[0]))
         self.lr = learning_rate(self.optimizer_config, self.step, self.total_steps)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.lr
+        for group in self.optimizer.param_groups:
+            group["lr"].fill_(self.lr)
+        if self.step == 0:
+            self._calibrate(self.pairs.views_of(batch)[1])
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        first, second = self.pairs.views_of(batch)
-        with torch.no_grad():
-            if self.step == 0:
-                self._calibrate(second)
-            self._follow()
-            keys = self._project(self.key_encoder, self.key_head, second)
-            self.queue.push(self.gathered(keys), self.gathered(batch.recordings))
-        queries = self._project(self.encoder, self.head, first)
-        loss, top1 = self.queue.contrast(queries, keys, batch.recordings, self.config.temperature)
-        self.latest = {"loss": loss.detach(), "contrastive_top1": top1, "queries": queries.detach()}
+        self.graphs.next_step()
+        views, keys = self.graphs.run(self._make_keys, *batch)
+        all_keys = self.gathered(keys), self.gathered(batch.recordings)
+        self.latest, shared = self.graphs.run(self._learn, views, keys, batch.recordings, *all_keys)
+        for flat in shared:
+            torch.distributed.all_reduce(flat)
+        self.graphs.run(self._update, *shared)
         self.step += 1
-        return loss
+
+    @torch.no_grad()
+    def _make_keys(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        first, second = self.pairs.views_of(Batch(*batch))
+        torch._foreach_lerp_(self._following, self._leading, 1 - self.config.momentum)
+        return first, self._keys_of(second)
+
+    def _learn(
+        self, views: Tensor, keys: Tensor, recordings: Tensor, *all_keys: Tensor
+    ) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The step's measures and, with several ranks, what they average, as one tensor."""
+        self.queue.push(*all_keys)
+        self.optimizer.zero_grad()
+        loss, top1, queries = self._loss(views, keys, recordings)
+        loss.backward()
+        latest = {"loss": loss.detach(), "contrastive_top1": top1, "queries": queries}
+        if self.pairs.world_size == 1:
+            return latest, []
+        return latest, [torch.cat([tensor.flatten() for tensor in self._averaged()])]
+
+    def _update(self, *shared: Tensor) -> None:
+        for flat in shared:
+            tensors = self._averaged()
+            means = (flat / self.pairs.world_size).split([tensor.numel() for tensor in tensors])
+            torch._foreach_copy_(tensors, list(map(Tensor.view_as, means, tensors)))
+        self.optimizer.step()
+
+    def gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self._leading if weight.grad is not None]
+
+    def _averaged(self) -> list[Tensor]:
+        return self.gradients() + _statistics(self.encoder)
+
+    def _keys_of(self, views: Tensor) -> Tensor:
+        return _project(self.key_encoder, self.key_head, views)
+
+    def _loss(self, views: Tensor, keys: Tensor, recordings: Tensor) -> tuple[Tensor, ...]:
+        queries = _project(self.encoder, self.head, views)
+        loss, top1 = self.queue.contrast(queries, keys, recordings, self.config.temperature)
+        return loss, top1, queries.detach()
 
     @torch.no_grad()
     def validation_loss(self, pairs: Pairs, batches: Iterable[Batch]) -> tuple[float, float]:
@@ -105,10 +157,10 @@ class MoCo(LightningModule):
         self.eval()
         parts = []
         for batch in batches:
-            batch = self.transfer_batch_to_device(batch, self.device, 0)
+            batch = batch.to(self.device)
             first, second = pairs.views_of(batch)
-            queries = self._project(self.encoder, self.head, first)
-            keys = self._project(self.key_encoder, self.key_head, second)
+            queries = _project(self.encoder, self.head, first)
+            keys = _project(self.key_encoder, self.key_head, second)
             parts.append((queries, keys, batch.recordings))
         self.train()
         queries, keys, recordings = (torch.cat(part) for part in zip(*parts, strict=True))
@@ -125,32 +177,31 @@ class MoCo(LightningModule):
         torch.distributed.all_gather(parts, tensor)
         return torch.cat(parts)
 
-    def _project(self, encoder: Encoder, head: nn.Module, views: Tensor) -> Tensor:
-        with encoder.autocast():
-            return normalize(head(encoder(views)).float(), dim=1)
-
-    def _follow(self) -> None:
-        momentum = self.config.momentum
-        update_momentum(self.encoder, self.key_encoder, momentum)
-        update_momentum(self.head, self.key_head, momentum)
-        if statistics := _statistics(self.encoder):
-            torch._foreach_lerp_(_statistics(self.key_encoder), statistics, 1 - momentum)
-
+    @torch.no_grad()
     def _calibrate(self, views: Tensor) -> None:
         """Start BatchNorm's statistics from real views, or the first keys would be all alike."""
         layers = [m for m in self.encoder.modules() if isinstance(m, nn.BatchNorm2d)]
         momenta = [layer.momentum for layer in layers]
         for layer in layers:
             layer.momentum = 1.0
-        self._project(self.encoder, self.head, self.gathered(views))
+        _project(self.encoder, self.head, self.gathered(views))
         for layer, momentum in zip(layers, momenta, strict=True):
             layer.momentum = momentum
         for ours, theirs in zip(*map(_statistics, (self.key_encoder, self.encoder)), strict=True):
             ours.copy_(theirs)
 
 
+def _project(encoder: Encoder, head: nn.Module, views: Tensor) -> Tensor:
+    with encoder.autocast():
+        return normalize(head(encoder(views)).float(), dim=1)
+
+
+def _weights_and_statistics(encoder: Encoder, head: nn.Module) -> list[Tensor]:
+    return [*encoder.parameters(), *head.parameters(), *_statistics(encoder)]
+
+
 def _freeze_unused(encoder: Encoder) -> None:
-    """DDP waits for a gradient for every weight, and some backbones keep part of a classifier."""
+    """Some backbones keep part of a classifier, which the optimiser can do without."""
     used, nodes = set(), [encoder(torch.zeros(1, 1, SIZE, SIZE)).grad_fn]
     while nodes:
         if (node := nodes.pop()) is not None and node not in used:

@@ -1,6 +1,6 @@
 """The optimiser, and the learning rate as a pure function of the step."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from lightly.utils.scheduler import cosine_warmup_schedule
@@ -13,7 +13,7 @@ from batfm.formats.config import Section
 class OptimizerConfig(Section):
     name: Literal["adamw", "sgd"] = "adamw"
     """`adamw` or `sgd`."""
-    lr: PositiveFloat = 0.001
+    lr: PositiveFloat = 0.002
     """The peak rate, after the warm-up. A cosine takes it to zero at the end of the run."""
     weight_decay: NonNegativeFloat = 0.05
     """Not applied to biases and normalisation weights."""
@@ -23,15 +23,23 @@ class OptimizerConfig(Section):
     """Steps of linear warm-up, at most a tenth of the run."""
 
 
-def build_optimizer(module: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
+def build_optimizer(
+    module: nn.Module, config: OptimizerConfig, stored: dict[str, Any] | None
+) -> torch.optim.Optimizer:
     trained = [p for p in module.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": config.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
+    lr = torch.tensor(config.lr, device=trained[0].device)  # a CUDA graph would freeze a number
     if config.name == "sgd":
-        return torch.optim.SGD(groups, config.lr, config.momentum, fused=True)
-    return torch.optim.AdamW(groups, config.lr, (config.momentum, 0.999), fused=True)
+        optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, lr, config.momentum, fused=True)
+    else:
+        betas = config.momentum, 0.999
+        optimizer = torch.optim.AdamW(groups, lr, betas, fused=True, capturable=lr.is_cuda)
+    if stored:  # its groups are for the device that saved it
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": stored["state"]})
+    return optimizer
 
 
 def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float:

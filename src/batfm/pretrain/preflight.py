@@ -37,7 +37,8 @@ class RunData:
 def open_pairs(settings: TrainConfig, on_node: bool = True) -> Pairs:
     shards = _shards(settings.data.shards, settings, on_node)
     views = SpectrogramDualView(settings.augment, NoiseBank(shards), shards.grid)
-    return Pairs(shards, settings.data, views, settings.seed)
+    front_end = settings.model.front_ends(shards.grid)[0]
+    return Pairs(shards, settings.data, front_end, views, settings.seed)
 
 
 def open_data(settings: TrainConfig, ranks: int, on_node: bool = True) -> RunData:
@@ -79,7 +80,7 @@ def _validation(settings: TrainConfig, pairs: Pairs, size: int, on_node: bool) -
             f"grid mismatch: {location} has ({shards.grid}), but the training shards have "
             f"({grid})" + ("" if isinstance(grid, Grid) else "; shard it with --like TRAIN_SHARDS")
         )
-    val_pairs = Pairs(shards, settings.data, pairs.views, settings.seed)
+    val_pairs = Pairs(shards, settings.data, pairs.front_end, pairs.views, settings.seed)
     val_pairs.batch_size = min(size, val_pairs.samples)
     return val_pairs
 

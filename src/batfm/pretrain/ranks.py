@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning.fabric.plugins.environments import LightningEnvironment
 from torch import distributed
 
 from batfm.errors import BatfmError
@@ -60,7 +59,7 @@ class Ranks:
             yield
             return
         if "OMP_NUM_THREADS" not in os.environ:
-            os.environ["OMP_NUM_THREADS"] = str(self.cores)  # or Lightning takes every core
+            os.environ["OMP_NUM_THREADS"] = str(self.cores)
             torch.set_num_threads(self.cores)
         if device.type == "cuda":
             torch.cuda.set_device(device)
@@ -89,30 +88,6 @@ class Ranks:
             signed = array.view(np.int64) if array.dtype == np.uint64 else array
             distributed.all_reduce(torch.from_numpy(signed), group=self._waiting_group)
         return array
-
-
-class LightningRanks(LightningEnvironment):
-    """Tells Lightning that the ranks are running. Its Slurm plugin would requeue on its own."""
-
-    def __init__(self, ranks: Ranks) -> None:
-        super().__init__()
-        self._ranks = ranks
-
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
-    def world_size(self) -> int:
-        return self._ranks.world_size
-
-    def global_rank(self) -> int:
-        return self._ranks.rank
-
-    def local_rank(self) -> int:
-        return 0  # of the one device that the trainer is given
-
-    def teardown(self) -> None:
-        pass
 
 
 def _find_first_rank() -> None:

@@ -60,19 +60,26 @@ def train_from(settings: TrainConfig) -> Run:
             ranks.any()  # no other job can change the checkpoint from here on
             module = start_or_resume(settings, data)
             ranks.any()
-            is_done = module.step == module.total_steps
+            is_done = _is_done(run, settings, module, ranks)
             if is_first and not (is_done and run.facts.exists() and run.read_facts()["finished"]):
                 _prepare_folder(run, settings, data, module, device)
             if not is_done:
                 fit(module, settings, data, ranks, device)
-            if module.step < module.total_steps:
+            if not _is_done(run, settings, module, ranks):
                 sequel = "requeued" if is_first and requeue() else "the same command resumes"
                 ranks.any()  # srun would kill the first rank as soon as another exits
                 raise Interrupted(f"stopped and saved at step {module.step}; {sequel}")
+            if is_first and module.step < module.total_steps:
+                say(f"The probe has stopped improving; the best encoder is {run.best_checkpoint}")
             if is_first:
                 write_json(run.facts, run.read_facts() | {"finished": True})
                 report(run, run.report)
     return run
+
+
+def _is_done(run: Run, settings: TrainConfig, module: MoCo, ranks: Ranks) -> bool:
+    gave_up = ranks.rank == 0 and run.is_out_of_patience(module.step, settings.probe.patience)
+    return ranks.any(gave_up) or module.step == module.total_steps
 
 
 def start_or_resume(settings: TrainConfig, data: RunData) -> MoCo:

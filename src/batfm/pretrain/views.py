@@ -12,13 +12,12 @@ from PIL import Image, ImageDraw
 from batfm.errors import BatfmError
 from batfm.pretrain.config import load_config
 from batfm.pretrain.preflight import open_pairs
-from batfm.shards.reader import ShardReader
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import PathLike, atomic_write, output_file
 
 MAX_PAIRS = 200
 _GAP, _TITLE = 4, 24
-_ACROSS = 2
+_SHEET_WIDTH = 1400
 
 
 def views(
@@ -34,20 +33,21 @@ def views(
     path = output_file(out, (".png",))
     pairs = open_pairs(load_config(config, *overrides, {"data.shards": shards}))
     pairs.batch_size = count = min(count, pairs.samples)
-    patches = ShardReader(pairs.shards).read(pairs.samples_at(0)[0])
+    patches = pairs.patches(0).first.numpy()
     first, second = (view[:, 0].byte().numpy() for view in pairs.views_of(pairs.batch(0)))
 
-    cell = SIZE + _GAP
-    width, rows = 3 * cell + 4 * _GAP, math.ceil(count / _ACROSS)
-    sheet = Image.new("RGB", (width * min(count, _ACROSS), _TITLE + cell * rows), "white")
+    cell, height = patches.shape[2] + _GAP, SIZE + _GAP
+    width = 3 * cell + 4 * _GAP
+    across = min(count, _SHEET_WIDTH // width)
+    sheet = Image.new("RGB", (width * across, _TITLE + height * math.ceil(count / across)), "white")
     for n, images in enumerate(zip(patches, first, second, strict=True)):
         for column, (title, image) in enumerate(
             zip(("patch", "view 1", "view 2"), images, strict=True)
         ):
-            left = n % _ACROSS * width + column * cell
+            left = n % across * width + column * cell
             coloured = colormaps["magma"](image, bytes=True)[..., :3]
-            sheet.paste(Image.fromarray(np.array(coloured)), (left, _TITLE + n // _ACROSS * cell))
-            if n < _ACROSS:
+            sheet.paste(Image.fromarray(np.array(coloured)), (left, _TITLE + n // across * height))
+            if n < across:
                 ImageDraw.Draw(sheet).text((left + 2, 4), title, "black", font_size=14)
     with atomic_write(path) as file:
         sheet.save(file, "PNG")

@@ -19,7 +19,7 @@ from batfm.shards import index as layout
 from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
 from batfm.shards.part import finished_part, write_part
-from batfm.spectrogram.grid import AnyGrid
+from batfm.spectrogram.grid import AnyGrid, Grid, chosen_grid
 from batfm.spectrogram.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
 from batfm.spectrogram.pictures import infer_grid
 from batfm.storage.atomic import PathLike, write_json
@@ -42,7 +42,9 @@ def shard(
     noise_patches: int = NOISE_PATCHES,
     seed: int = 0,
     time_expansion: float | None = None,
+    grid: Grid | str | None = None,
     like: PathLike | None = None,
+    evenly: bool = False,
     overwrite: bool = False,
     task: str | None = None,
     workers: int | None = None,
@@ -61,13 +63,17 @@ def shard(
         )
     parts = Parts(out, task)
     folder, inputs = parts.folder, Inputs(source, exclude=out)
-    grid = ShardSet(like).grid if like else infer_grid(inputs, workers)
+    if grid and like:
+        raise BatfmError("--grid and --like both name a grid; pass one")
+    given = chosen_grid(grid) if grid else ShardSet(like).grid if like else None
+    on_grid = given or infer_grid(inputs, workers)
     plan: dict[str, Any] = {
         "format_version": SHARDS_VERSION,
         "input": inputs.fingerprint(),
-        "grid": grid.model_dump(),
+        "grid": on_grid.model_dump(),
         "shard_size": parse_size(shard_size),
         "patches": patches,
+        "placement": "even" if evenly else None,  # on calls
         "noise_patches_limit": noise_patches,
         "seed": seed,
         "time_expansion": time_expansion,
@@ -80,7 +86,7 @@ def shard(
             _check_same_job(folder, plan)
             if not is_finished():
                 write_json(folder / _PLAN, plan)
-        count = 0 if is_finished() else _write_parts(parts, inputs, grid, plan, workers)
+        count = 0 if is_finished() else _write_parts(parts, inputs, on_grid, plan, workers)
         with parts.alone():
             if not is_finished():
                 receipts = [finished_part(folder, number) for number in range(count)]
@@ -102,13 +108,14 @@ def _write_parts(
 ) -> int:
     """Build this task's unfinished shards, and return the number of shards in the set."""
     order = np.random.default_rng(plan["seed"]).permutation(len(inputs))
+    evenly = bool(plan["placement"])
     cut_early: dict[int, Patches | BadRecording] = {}
 
     def cut(item: tuple[int, Entry]) -> Patches | BadRecording:
         position, entry = item
         if position in cut_early:
             return cut_early.pop(position)
-        patches = cut_patches(entry, grid, plan["patches"], plan["time_expansion"])
+        patches = cut_patches(entry, grid, plan["patches"], plan["time_expansion"], evenly)
         if patches.pixels.min() == patches.pixels.max():
             raise BadRecording("its spectrogram is blank, as from digital silence")
         return patches

@@ -81,12 +81,19 @@ class ShardReader:
         self._shards, self._stretch = shards, 1 if sparse else _STRETCH
         self._tars: Any = (_S3Tars if is_s3(shards.location) else _LocalTars)(shards)
         self._fetched: dict[int, dict[int, Any]] = {}  # by stretch, then shard; oldest use first
+        self._most_kept = 1.5 * WINDOW / _STRETCH
+
+    def expect(self, samples: np.ndarray) -> list[int]:
+        """Start fetching the samples' stretches all at once, and return the stretch of each."""
+        stretches = (samples // self._stretch).tolist()
+        self._most_kept = max(self._most_kept, len(wanted := dict.fromkeys(stretches)))
+        for stretch in wanted:
+            self._fetched[stretch] = self._fetched.pop(stretch, {}) or self._fetch(stretch)
+        return stretches
 
     def read(self, samples: np.ndarray) -> np.ndarray:
         """(len(samples), SIZE, SIZE) uint8."""
-        stretches = (samples // self._stretch).tolist()
-        for stretch in dict.fromkeys(stretches):
-            self._fetched[stretch] = self._fetched.pop(stretch, {}) or self._fetch(stretch)
+        stretches = self.expect(samples)
         out = np.empty((len(samples), SIZE, SIZE), np.uint8)
         pixels, read = out.data.cast("B"), self._tars.read
         rows = self._shards.index[samples][["shard", "offset", "crc"]].tolist()
@@ -95,7 +102,7 @@ class ShardReader:
             size = read(self._fetched[stretches[n]][shard], shard, offset, patch)
             if size != PATCH_BYTES or crc32(patch) != crc:
                 self._read_again(shard, offset, crc, patch)
-        while len(self._fetched) > 1.5 * WINDOW / _STRETCH:
+        while len(self._fetched) > self._most_kept:
             del self._fetched[next(iter(self._fetched))]
         return out
 

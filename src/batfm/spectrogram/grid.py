@@ -1,8 +1,10 @@
 """What a pixel means. Shards, checkpoints and precomputed spectrograms all carry it."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from batfm.formats.config import Section, validate
+from pydantic import Field
+
+from batfm.formats.config import Section, build, parse_override, validate
 
 SIZE = 224  # rows of a spectrogram, and the side of a patch
 
@@ -11,12 +13,17 @@ class Grid(Section):
     """The same time, frequency and loudness for every recorder. The top row is the highest."""
 
     kind: Literal["audio"] = "audio"
-    hop_s: float = 0.0005
-    row_hz: float = 500.0
-    low_hz: float = 8000.0
+    hop_s: Annotated[float, Field(ge=0.0001, le=0.1)] = 0.0005
+    row_hz: Annotated[float, Field(ge=2, le=2000)] = 500.0
+    low_hz: Annotated[float, Field(ge=0)] = 8000.0
     """The centre of the bottom row."""
-    range_db: float = 60.0
+    range_db: Annotated[float, Field(ge=20, le=120)] = 60.0
     """Pixel 255 is this far above the background of its row."""
+
+    @property
+    def first_bin(self) -> int:
+        """Rows from 0 Hz to the bottom one."""
+        return round(self.low_hz / self.row_hz)
 
     def __str__(self) -> str:
         return (
@@ -41,6 +48,13 @@ class ImageScale(Section):
 
 
 AnyGrid: TypeAlias = Grid | ImageScale
+
+
+def chosen_grid(choice: Grid | str) -> Grid:
+    """From changes to the default one, as in `hop_s=0.001,range_db=40`."""
+    if isinstance(choice, Grid):
+        return choice
+    return build(Grid, dict(parse_override(part).popitem() for part in choice.split(",")))
 
 
 def parse_grid(stored: dict[str, Any]) -> AnyGrid:

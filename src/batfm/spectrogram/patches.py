@@ -23,9 +23,14 @@ _MIN_SPACING = SIZE * 3 // 4
 class Patches:
     pixels: np.ndarray  # (count, SIZE, SIZE) uint8, the strongest call first; never empty
     columns: list[int]  # where each starts in the whole picture
-    has_calls: bool
+    scores: list[float]  # the strength of each one's call
     quiet: list[np.ndarray]
     identity: tuple[int, int]  # hashes of the path and of the first patch
+    strength: np.ndarray  # of each column of the segment with the strongest call
+
+    @property
+    def has_calls(self) -> bool:
+        return self.scores[0] >= 1
 
 
 def cut_patches(
@@ -33,14 +38,19 @@ def cut_patches(
     grid: AnyGrid,
     per_segment: int = PATCHES_PER_SEGMENT,
     time_expansion: float | None = None,
+    evenly: bool = False,
 ) -> Patches:
-    """Up to `per_segment` patches from each ten seconds, or the loudest one if nothing calls."""
+    """Up to `per_segment` patches from each ten seconds, or the loudest one if nothing calls.
+
+    Placed `evenly`, they take no notice of calls.
+    """
     strongest: list[tuple[float, int, np.ndarray]] = []  # a heap, so long files stay bounded
     quiet: list[np.ndarray] = []
-    offset = 0
+    offset, loudest = 0, np.full(1, -np.inf, np.float32)
     for picture in pictures(entry, grid, time_expansion):
         strength = call_strength(picture, grid)
-        for score, start in _place(strength, per_segment):
+        loudest = max(loudest, strength, key=np.max)
+        for score, start in (_spread if evenly else _place)(strength, per_segment):
             heapq.heappush(strongest, (score, -offset - start, _crop(picture, start, grid)))
             if len(strongest) > MAX_PATCHES:
                 heapq.heappop(strongest)
@@ -48,11 +58,12 @@ def cut_patches(
         quiet += [_crop(picture, start, grid) for start in starts]
         offset += picture.shape[1]
     ranked = sorted(strongest, key=lambda item: item[:2], reverse=True)
-    kept = [item for item in ranked if item[0] >= 1] or ranked[:1]
+    kept = [item for item in ranked if item[0] >= 1 or evenly] or ranked[:1]
     pixels = np.stack([patch for _, _, patch in kept])
     path = entry.path if is_s3(entry.path) else os.path.realpath(entry.path)
     identity = _hash(os.fsencode(path)), _hash(pixels[0].tobytes())
-    return Patches(pixels, [-start for _, start, _ in kept], kept[0][0] >= 1, quiet, identity)
+    columns, scores = [-start for _, start, _ in kept], [score for score, _, _ in kept]
+    return Patches(pixels, columns, scores, quiet, identity, loudest)
 
 
 def _place(strength: np.ndarray, limit: int) -> list[tuple[float, int]]:
@@ -71,6 +82,12 @@ def _place(strength: np.ndarray, limit: int) -> list[tuple[float, int]]:
         middle = start + SIZE // 2
         free[max(middle - _MIN_SPACING, 0) : middle + _MIN_SPACING] = -np.inf
     return placed
+
+
+def _spread(strength: np.ndarray, limit: int) -> list[tuple[float, int]]:
+    last = max(len(strength) - SIZE, 0)
+    starts = np.linspace(0, last, min(limit, last // SIZE + 1)).astype(int).tolist()
+    return [(float(strength[start : start + SIZE].max()), start) for start in starts]
 
 
 def _quiet_starts(strength: np.ndarray) -> list[int]:

@@ -31,8 +31,7 @@ def column_count(recording: Recording, grid: Grid) -> int:
 def spectrogram(recording: Recording, grid: Grid) -> Iterator[np.ndarray]:
     """Yield each segment as (SIZE, columns) uint8. Column n is centred on n × `hop_s`."""
     n_fft = round(recording.rate_hz / grid.row_hz)
-    first_bin = round(grid.low_hz / grid.row_hz)
-    bins = slice(first_bin, min(first_bin + SIZE, (n_fft + 1) // 2))
+    bins = slice(grid.first_bin, min(grid.first_bin + SIZE, (n_fft + 1) // 2))
     if bins.stop <= bins.start:
         raise BadRecording(f"at {recording.rate_hz:g} Hz it holds nothing above {grid.low_hz:g} Hz")
     hop = recording.rate_hz * grid.hop_s

@@ -16,15 +16,18 @@ from batfm.storage.lock import sole_writer, turn_at
 PARTS_FOLDER = ".batfm-parts"
 
 
-class Parts:
-    """`task` is `"I/N"` for task I of N, counted from 0, or None for the whole job."""
+def parse_task(task: str | None) -> tuple[int, int]:
+    """`"I/N"` is task I of N, counted from 0. None is the whole job."""
+    match = re.fullmatch(r"(\d+)/(\d+)", task or "0/1")
+    if not match or int(match[1]) >= int(match[2]):
+        raise BatfmError(f"--task {task}: write I/N with I from 0 to N−1, as in 0/100")
+    return int(match[1]), int(match[2])
 
+
+class Parts:
     def __init__(self, folder: PathLike, task: str | None) -> None:
         self.folder, self.task = local(folder), task
-        match = re.fullmatch(r"(\d+)/(\d+)", task or "0/1")
-        if not match or int(match[1]) >= int(match[2]):
-            raise BatfmError(f"--task {task}: write I/N with I from 0 to N−1, as in 0/100")
-        self._index, self._tasks = int(match[1]), int(match[2])
+        self._index, self._tasks = parse_task(task)
 
     def mine(self, count: int) -> range:
         return range(self._index, count, self._tasks)

@@ -1,0 +1,175 @@
+"""Training: its rate, its time to a given accuracy, its views, and its start."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+import webdataset
+from benchmarks.measure import SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
+from benchmarks.reference_recipe import TwoViews
+
+import batfm
+from batfm.evaluate.labelled import labelled_set
+from batfm.evaluate.scoring import linear_tally
+from batfm.parallel import cores
+from batfm.pretrain.config import load_config
+from batfm.pretrain.preflight import open_pairs
+from batfm.spectrogram.patches import cut_patches
+
+ON_GPU = torch.cuda.is_available()
+
+
+def reference(
+    recipe: str, shards: Path, backbone: str, batch: int, steps: int, workers: int, *more: object
+) -> Rate:
+    sizes = ["--batch", batch, "--steps", steps, "--warmup", max(steps // 4, 2)]
+    script = [sys.executable, SCRIPTS / "reference_recipe.py", recipe, shards, *sizes, *more]
+    # On a CPU, the allocator setting that batfm makes for itself helps any recipe.
+    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+    arguments = ["--backbone", backbone, "--workers", workers]
+    last, peak_mb = run(*script, *arguments, **(allocator if recipe != "plain" else {}))
+    return Rate(float(last), peak_mb)
+
+
+def training(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    batch, backbone = options.batch or (256 if ON_GPU else 64), options.backbone
+    many = copies(manifest, max(8 * batch, 1000), work / "training.jsonl")
+    shards = batfm.shard(many, work / "training", shard_size="50MB").folder
+    steps = 100 if ON_GPU else 5
+    print(f"\n| {backbone}, batch {batch} | from shards | resident | share | views | waiting |")
+    print("|---|---|---|---|---|---|")
+
+    def ours(preset: str, *more: str) -> Rate:
+        shutil.rmtree(out := work / "training-run", ignore_errors=True)
+        settings = [f"out={out}", f"data.shards={shards}", f"data.batch_size={batch}", *more]
+        script = [sys.executable, SCRIPTS / "own_training.py", steps, preset]
+        started = time.perf_counter()
+        last, peak_mb = run(*script, f"model.backbone={backbone}", *settings)
+        found = json.loads(last)
+        print(
+            "| {} | {fed:,.1f} | {resident:,.1f} | {:.0%} | {views:.1%} | {waiting:.1%} |".format(
+                f"`{' '.join([preset, *more])}`, {time.perf_counter() - started:.0f} s in all",
+                found["fed"] / found["resident"],
+                **found,
+            ),
+            flush=True,
+        )
+        return Rate(found["fed"], peak_mb)
+
+    def peer(recipe: str, *workers: int) -> Rate:
+        count = steps // 4 if ON_GPU else steps
+        rate = max(reference(recipe, shards, backbone, batch, count, n) for n in workers)
+        print(f"Timed the {recipe} peer: {rate.rate:,.0f}", file=sys.stderr)
+        return rate
+
+    most = min(cores(), 16)
+    if ON_GPU:
+        fast = ["trainer.compile=true", "data.workers=2"]
+        own = {
+            "batfm's recipe, compiled": ours("mobilenetv2", *fast),
+            "batfm, `nabat` preset, compiled": ours("nabat", *fast),
+            "batfm's recipe, not compiled": ours("mobilenetv2"),
+        }
+        peers = {
+            "reference recipe, tuned": peer("tuned", most - 1),
+            "Lightly, batched views": peer("batched", most // 2),
+            "Lightly, batched views, compiled": peer("compiled", most // 2),
+        }
+    else:
+        own = {"batfm's recipe": ours("mobilenetv2"), "batfm, `nabat` preset": ours("nabat")}
+        peers = {
+            "reference recipe, plain": peer("plain", most),
+            "reference recipe, tuned": peer("tuned", 0, most // 2),
+            "Lightly, batched views": peer("batched", 0),
+        }
+    show(f"training {backbone} at batch {batch}, pairs a second", peers, own)
+
+
+def time_to_accuracy(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    """Whole runs of ResNet-18 at batch 48, start-up included, probed on unseen recorders."""
+    corpus = batfm.simulate(work / "seen", 600, seed=10, duration_s=1).out
+    unseen = batfm.simulate(work / "unseen", 400, seed=11, duration_s=1).out
+    print("\n| run | seconds | balanced accuracy |\n|---|---|---|")
+    shards = batfm.shard(corpus, work / "first-patches", patches=1).folder
+    for steps in (30, 120):
+        started, weights = time.perf_counter(), work / "reference.pt"
+        reference("tuned", shards, "resnet18", 48, steps * 4 // 5, 0, "--save", weights)
+        seconds, score = time.perf_counter() - started, _reference_score(weights, unseen)
+        print(f"| reference recipe, tuned, {steps} steps | {seconds:.0f} | {score:.3f} |")
+    shards = batfm.shard(corpus, work / "all-patches").folder
+    for steps in (10, 100):
+        started, out = time.perf_counter(), work / f"soon-{steps}"
+        settings = [f"data.shards={shards}", f"out={out}", f"trainer.max_steps={steps}"]
+        run_batfm("train", "laptop", *settings)
+        seconds = time.perf_counter() - started
+        score = batfm.probe(out, unseen, out / "probe", baselines=False)["balanced_accuracy"]
+        print(f"| `batfm train laptop`, {steps} steps | {seconds:.0f} | {score:.3f} |", flush=True)
+
+
+@torch.inference_mode()
+def _reference_score(weights: Path, manifest: Path) -> float:
+    network = timm.create_model("resnet18", num_classes=0).eval()
+    network.load_state_dict(torch.load(weights, weights_only=True))
+    labelled, vectors = labelled_set(manifest), []
+    for entry in labelled.inputs.take(labelled.positions):
+        patches = torch.from_numpy(cut_patches(entry, batfm.Grid()).pixels)
+        with torch.autocast("cpu", torch.bfloat16):
+            vectors.append(network(patches[:, None].expand(-1, 3, -1, -1) / 255).float().mean(0))
+    return linear_tally(np.stack(vectors), labelled.task, 5).summary()["balanced_accuracy"]
+
+
+def views(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    for recordings, count in ((100, 256), (2000, 2048)):
+        many = copies(manifest, recordings, work / "views.jsonl")
+        shards = batfm.shard(many, work / f"views-{recordings}", shard_size="200MB").folder
+        tars = sorted(map(str, shards.glob("*.tar")))
+        stock = webdataset.WebDataset(tars, shardshuffle=False).decode().map(TwoViews(shards))
+        stock_s = fastest_s(lambda s=stock, n=count: sum(1 for _ in islice(s, n)))
+        own = {}
+        for name, preset in (("batfm's recipe", "resnet18"), ("batfm, `nabat` preset", "nabat")):
+            pairs = open_pairs(load_config(preset, {"data.shards": shards, "data.batch_size": 64}))
+            steps = range(count // 64)
+            own_s = fastest_s(lambda p=pairs, s=steps: all(p.views_of(p.batch(n)) for n in s))
+            own[name] = Rate(count / own_s)
+        title = f"shards of {recordings:,} recordings to views on one core, pairs a second"
+        show(title, {"WebDataset with imgaug": Rate(count / stock_s)}, own)
+    torch.set_num_threads(threads)
+
+
+def start_up(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    shards, out = batfm.shard(manifest, work / "start-shards").folder, work / "start-run"
+
+    def first_step() -> None:
+        settings = [f"data.shards={shards}", f"out={out}"]
+        command = [sys.executable, "-m", "batfm", "train", "laptop", *settings]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            while not ((log := out / "metrics.jsonl").exists() and log.stat().st_size):
+                if process.poll() is not None:
+                    sys.exit(f"{command} failed")
+                time.sleep(0.02)
+            process.kill()
+
+    def python(*arguments: str) -> float:
+        command = [sys.executable, *arguments]
+        return fastest_s(lambda: subprocess.run(command, check=True, capture_output=True))
+
+    times = {
+        "`import torch, lightning`": python("-c", "import os, torch, lightning; os._exit(0)"),
+        "`batfm --help`": python("-m", "batfm", "--help"),
+        "`batfm train laptop`, to the end of its first step": fastest_s(
+            first_step, lambda: shutil.rmtree(out, ignore_errors=True)
+        ),
+    }
+    print("\n| start-up | seconds | ratio |\n|---|---|---|")
+    for name, seconds in times.items():
+        print(f"| {name} | {seconds:.2f} | {seconds / next(iter(times.values())):.2f}× |")
