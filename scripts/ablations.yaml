@@ -1,10 +1,12 @@
-# One change at a time to the default recipe. `scripts/recipe.py ablate` makes the shards that this
+# One change at a time to a candidate recipe. `scripts/recipe.py ablate` makes the shards that this
 # names, and runs it with `batfm sweep`.
 extends: laptop
 out: runs
 data:
   shards: shards
   workers: 0
+moco:
+  temperature: 0.15
 probe: {folds: 5, every_epochs: 1000, baselines: false}
 trainer: {max_steps: 500, log_every_steps: 50, checkpoint_every_steps: 500}
 grid:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
 from benchmarks.data import audio, embedding, memory, reading
-from benchmarks.training import start_up, time_to_accuracy, training, views
+from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
 import batfm
 from batfm.formats.manifest import Manifest, write_manifest
@@ -14,7 +14,7 @@ from batfm.formats.manifest import Manifest, write_manifest
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(training, time_to_accuracy, views, audio, embedding, start_up),
+        *(compile_ahead, training, time_to_accuracy, views, audio, embedding, start_up),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }

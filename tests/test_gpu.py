@@ -92,6 +92,12 @@ def test_two_ranks_with_graphs_train_as_two_on_a_cpu(shards, tmp_path):
     where = ["--master-addr=127.0.0.1", "--master-port=29618", "--no-python", sys.executable]
     code = ON_GLOO if torch.cuda.device_count() == 1 else ON_GLOO.replace('"gloo"', "_")
     command = [*torchrun, *where, "-c", code, *tiny(shards, tmp_path / "gpu"), *SETTINGS]
-    subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    subprocess.run(command, check=True, timeout=200, env=os.environ | {"OMP_NUM_THREADS": "1"})
     plain = train(shards, tmp_path / "cpu", "trainer.accelerator=cpu", "trainer.devices=2")
     assert curve(tmp_path / "gpu") == pytest.approx(curve(plain), abs=0.03)
+
+
+def test_the_doctor_times_a_gpu(shards, tmp_path, monkeypatch):
+    monkeypatch.setattr("batfm.pretrain.doctor._STAGE_S", 0.2)
+    found = batfm.doctor("laptop", *tiny(shards, tmp_path), "trainer.accelerator=cuda")
+    assert found.device == torch.cuda.get_device_name() and found.rates["transfer"] > 0

@@ -19,6 +19,7 @@ from benchmarks.measure import Rate, copies, fastest_s, run, run_batfm, show
 import batfm
 from batfm.formats.manifest import Manifest
 from batfm.pretrain.config import load_config
+from batfm.pretrain.loader import load_batches
 from batfm.pretrain.preflight import open_data, open_pairs
 from batfm.pretrain.train import start_or_resume
 from batfm.shards.index import INDEX_NAME, SUMMARY_NAME, file_facts
@@ -80,7 +81,7 @@ def big_index(options: argparse.Namespace, manifest: Path, work: Path) -> None:
         print(f"| seconds to the first batch {name} | {time.perf_counter() - started:.1f} |")
         batfm.train("laptop", paths)
     before = set(psutil.Process().children())
-    loader = data.pairs.load(range(0, 400_000, 1000), 2, torch.device("cpu"), 2)
+    loader = load_batches(data.pairs, range(0, 400_000, 1000), 2, torch.device("cpu"), 2)
     for _ in range(300):
         next(loader)
     workers = set(psutil.Process().children()) - before
@@ -129,7 +130,9 @@ def other_steps(options: argparse.Namespace, manifest: Path, work: Path) -> None
     settings = {"data.shards": f"s3://{bucket}/shards", "data.cache": str(work / "cache")}
     pairs = open_pairs(load_config("resnet18", settings))
     steps = range(pairs.steps_per_epoch)
-    epoch_s = fastest_s(lambda: sum(1 for _ in pairs.load(steps, 0, torch.device("cpu"), 1)))
+    epoch_s = fastest_s(
+        lambda: sum(1 for _ in load_batches(pairs, steps, 0, torch.device("cpu"), 1))
+    )
     print(f"| streaming shards from S3, pairs a second | {len(steps) * 256 / epoch_s:,.0f} |")
 
 

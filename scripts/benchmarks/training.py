@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import timm
@@ -25,12 +27,14 @@ from batfm.pretrain.preflight import open_pairs
 from batfm.spectrogram.patches import cut_patches
 
 ON_GPU = torch.cuda.is_available()
+COMPILED = "trainer.compile=true"
 
 
 def reference(
     recipe: str, shards: Path, backbone: str, batch: int, steps: int, workers: int, *more: object
 ) -> Rate:
-    sizes = ["--batch", batch, "--steps", steps, "--warmup", max(steps // 4, 2)]
+    """The warm-up uses up what the workers made while the first step was slow."""
+    sizes = ["--batch", batch, "--steps", steps, "--warmup", max(2 * workers + 5 * ON_GPU, 2)]
     script = [sys.executable, SCRIPTS / "reference_recipe.py", recipe, shards, *sizes, *more]
     # On a CPU, the allocator setting that batfm makes for itself helps any recipe.
     allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -39,58 +43,69 @@ def reference(
     return Rate(float(last), peak_mb)
 
 
-def training(options: argparse.Namespace, manifest: Path, work: Path) -> None:
-    batch, backbone = options.batch or (256 if ON_GPU else 64), options.backbone
-    many = copies(manifest, max(8 * batch, 1000), work / "training.jsonl")
-    shards = batfm.shard(many, work / "training", shard_size="50MB").folder
-    steps = 100 if ON_GPU else 5
-    print(f"\n| {backbone}, batch {batch} | from shards | resident | share | views | waiting |")
-    print("|---|---|---|---|---|---|")
+class Contest:
+    """Each entrant trains on the same shards, in a process of its own."""
 
-    def ours(preset: str, *more: str) -> Rate:
-        shutil.rmtree(out := work / "training-run", ignore_errors=True)
-        settings = [f"out={out}", f"data.shards={shards}", f"data.batch_size={batch}", *more]
-        script = [sys.executable, SCRIPTS / "own_training.py", steps, preset]
+    def __init__(self, options: argparse.Namespace, manifest: Path, work: Path) -> None:
+        self.batch, self.backbone = options.batch or (256 if ON_GPU else 64), options.backbone
+        self.work, self.steps = work, 100 if ON_GPU else 5
+        many = copies(manifest, max(4 * self.batch, 600), work / "training.jsonl")
+        self.shards = batfm.shard(many, work / "training", shard_size="20MB").folder
+
+    def ours(self, preset: str, *more: str) -> Rate:
+        settings = [f"data.shards={self.shards}", f"data.batch_size={self.batch}", *more]
+        settings += [f"out={mkdtemp(dir=self.work)}", f"model.backbone={self.backbone}"]
         started = time.perf_counter()
-        last, peak_mb = run(*script, f"model.backbone={backbone}", *settings)
+        last, peak_mb = run(
+            sys.executable, SCRIPTS / "own_training.py", self.steps, preset, *settings
+        )
         found = json.loads(last)
+        share = found["fed"] / found["resident"]
         print(
-            "| {} | {fed:,.1f} | {resident:,.1f} | {:.0%} | {views:.1%} | {waiting:.1%} |".format(
-                f"`{' '.join([preset, *more])}`, {time.perf_counter() - started:.0f} s in all",
-                found["fed"] / found["resident"],
-                **found,
-            ),
+            f"`{' '.join([preset, *more])}` took {time.perf_counter() - started:.0f} s in all: "
+            f"{found['fed']:,.1f} pairs a second from shards, {share:.0%}"
+            f" of the {found['resident']:,.1f} on a resident batch; waiting {found['waiting']:.1%}"
+            + f", views {found['views']:.1%} of a step"
+            * ON_GPU,
             flush=True,
         )
         return Rate(found["fed"], peak_mb)
 
-    def peer(recipe: str, *workers: int) -> Rate:
-        count = steps // 4 if ON_GPU else steps
-        rate = max(reference(recipe, shards, backbone, batch, count, n) for n in workers)
-        print(f"Timed the {recipe} peer: {rate.rate:,.0f}", file=sys.stderr)
-        return rate
+    def peer(self, recipe: str, *workers: int) -> Rate:
+        steps = self.steps if not ON_GPU else 60
+        best = max(
+            reference(recipe, self.shards, self.backbone, self.batch, steps, n) for n in workers
+        )
+        print(f"The {recipe} peer: {best.rate:,.1f} pairs a second", flush=True)
+        return best
 
-    most = min(cores(), 16)
+
+def compile_ahead(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    """Fill the compiler's cache for all entrants at once. These rates mean nothing."""
     if ON_GPU:
-        fast = ["trainer.compile=true", "data.workers=2"]
-        own = {
-            "batfm's recipe, compiled": ours("mobilenetv2", *fast),
-            "batfm, `nabat` preset, compiled": ours("nabat", *fast),
-            "batfm's recipe, not compiled": ours("mobilenetv2"),
-        }
-        peers = {
-            "reference recipe, tuned": peer("tuned", most - 1),
-            "Lightly, batched views": peer("batched", most // 2),
-            "Lightly, batched views, compiled": peer("compiled", most // 2),
-        }
+        contest = Contest(options, manifest, work)
+        with ThreadPoolExecutor() as pool:
+            jobs = [pool.submit(contest.ours, name, COMPILED) for name in ("mobilenetv2", "nabat")]
+            for job in [*jobs, pool.submit(contest.peer, "compiled", 2)]:
+                job.result()
+
+
+def training(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    contest, most = Contest(options, manifest, work), min(cores(), 16)
+    ours, peer, own, peers = contest.ours, contest.peer, {}, {}
+    if ON_GPU:
+        own["batfm's recipe, compiled"] = ours("mobilenetv2", COMPILED, "data.workers=2")
+        own["batfm, `nabat` preset, compiled"] = ours("nabat", COMPILED, "data.workers=2")
+        peers["Lightly, batched views, compiled"] = peer("compiled", most // 2)
+        peers["reference recipe, tuned"] = peer("tuned", most - 1)
+        own["batfm's recipe, not compiled"] = ours("mobilenetv2")
+        peers["Lightly, batched views"] = peer("batched", most // 2)
     else:
         own = {"batfm's recipe": ours("mobilenetv2"), "batfm, `nabat` preset": ours("nabat")}
-        peers = {
-            "reference recipe, plain": peer("plain", most),
-            "reference recipe, tuned": peer("tuned", 0, most // 2),
-            "Lightly, batched views": peer("batched", 0),
-        }
-    show(f"training {backbone} at batch {batch}, pairs a second", peers, own)
+        peers["reference recipe, plain"] = peer("plain", most)
+        peers["reference recipe, tuned"] = peer("tuned", 0, most // 2)
+        peers["Lightly, batched views"] = peer("batched", 0)
+    show(f"training {contest.backbone} at batch {contest.batch}, pairs a second", peers, own)
 
 
 def time_to_accuracy(options: argparse.Namespace, manifest: Path, work: Path) -> None:
@@ -101,7 +116,7 @@ def time_to_accuracy(options: argparse.Namespace, manifest: Path, work: Path) ->
     shards = batfm.shard(corpus, work / "first-patches", patches=1).folder
     for steps in (30, 120):
         started, weights = time.perf_counter(), work / "reference.pt"
-        reference("tuned", shards, "resnet18", 48, steps * 4 // 5, 0, "--save", weights)
+        reference("tuned", shards, "resnet18", 48, steps - 2, 0, "--save", weights)
         seconds, score = time.perf_counter() - started, _reference_score(weights, unseen)
         print(f"| reference recipe, tuned, {steps} steps | {seconds:.0f} | {score:.3f} |")
     shards = batfm.shard(corpus, work / "all-patches").folder

@@ -39,9 +39,10 @@ def test_more_strength_changes_more(shards, patches, backend):
 @pytest.mark.parametrize("change", sorted(OFF.keys() - {"same_recording", "gaussian_noise"}))
 def test_each_change_acts_and_the_backends_agree_on_it(shards, patches, change):
     ours, theirs = (
-        SpectrogramDualView(Policy(**OFF | {change: 0.1 if change == "frequency_scale" else 0.4}, backend=backend), NoiseBank(shards))(
-            patches, seed=1
-        )[0]
+        SpectrogramDualView(
+            Policy(**OFF | {change: 0.1 if change == "frequency_scale" else 0.4}, backend=backend),
+            NoiseBank(shards),
+        )(patches, seed=1)[0]
         for backend in BACKENDS
     )
     effect = (ours[:, 0] - patches).abs().mean()

@@ -35,8 +35,9 @@ def pack(draw: Draw) -> np.ndarray:
 def _sources(places: np.ndarray, stretch: np.ndarray, shift: np.ndarray, size: int) -> np.ndarray:
     """Position `size` is a zero border, the source of everything that moves in from outside."""
     middle = (size - 1) / 2
-    sources = np.rint((places - middle - shift[:, None]) / stretch[:, None] + middle)
-    return np.where((sources < 0) | (sources >= size), size, sources)
+    sources = np.rint((places - (middle + shift[:, None])) / stretch[:, None] + middle)
+    sources[sources < 0] = size
+    return np.minimum(sources, size)
 
 
 def apply(

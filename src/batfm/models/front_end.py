@@ -76,7 +76,9 @@ class CallFrontEnd(nn.Module):
 
     def crop(self, patches: np.ndarray) -> np.ndarray:
         """(B, SIZE, SIZE) → the (B, SIZE, columns) that `forward` would pick, for the loader."""
-        starts = self._starts(torch.from_numpy(patches), *self._on_host).numpy()
+        extreme = np.min if self._dark_calls else np.max  # NumPy's is ten times torch's speed
+        loudest = torch.from_numpy(extreme(patches, axis=1, keepdims=True))
+        starts = self._starts(loudest, *self._on_host).numpy()
         return sliding_window_view(patches, self.columns, 2)[np.arange(len(starts)), :, starts]
 
     def shares(self, scores: list[float]) -> np.ndarray:

@@ -1,25 +1,20 @@
 """Batches as a pure function of the step."""
 
-from collections.abc import Generator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from batfm.augment.dual_view import SpectrogramDualView
 from batfm.augment.torch_backend import pack
-from batfm.errors import BatfmError
 from batfm.formats.config import Location, Section
 from batfm.models.front_end import FrontEnd
-from batfm.models.hardware import keep_freed_memory
-from batfm.pretrain.interruption import outlast_signal
 from batfm.shards.index import ShardSet
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
-from batfm.storage.paths import is_s3
+from batfm.spectrogram.grid import SIZE
 
 _IN_CACHE = 32  # patches
 
@@ -53,8 +48,8 @@ class Batch(NamedTuple):
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
-class Pairs(Dataset[Batch | Exception]):
-    """Item n is this rank's slice of the global batch at step n."""
+class Pairs:
+    """Batch n is this rank's slice of the global batch at step n."""
 
     def __init__(
         self,
@@ -67,7 +62,7 @@ class Pairs(Dataset[Batch | Exception]):
         self.shards, self.front_end, self.views = shards, front_end, views
         self.batch_size, self.seed = config.batch_size, seed
         self.rank, self.world_size = 0, 1
-        self._subset = None
+        self._subset, self.is_sparse = None, config.one_patch_a_recording
         if config.one_patch_a_recording:
             self._subset = np.flatnonzero(shards.index["patch"] == 0)
         self.samples = len(shards.index if self._subset is None else self._subset)
@@ -100,12 +95,10 @@ class Pairs(Dataset[Batch | Exception]):
         if not np.array_equal(rows, partner_rows):
             second = self._read(partner_rows)
         recordings = torch.from_numpy(self.shards.index["recording"][rows].astype(np.int64))
-        draws = self.views.draws(first.shape, (self.seed, 3, step), self.rank, self.world_size)
-        packed = torch.from_numpy(np.stack([pack(draw) for draw in draws], axis=1))
-        return Batch(first, second, recordings, packed)
+        return Batch(first, second, recordings, self._draws(first, step))
 
     def _read(self, rows: np.ndarray) -> Tensor:
-        self._reader = self._reader or ShardReader(self.shards, sparse=self._subset is not None)
+        self._reader = self._reader or ShardReader(self.shards, self.is_sparse)
         parts = np.split(rows, range(_IN_CACHE, len(rows), _IN_CACHE))
         self._reader.expect(rows)
         return torch.from_numpy(
@@ -126,47 +119,16 @@ class Pairs(Dataset[Batch | Exception]):
         first, second = (self.views.view(batch[n], batch.draws[:, n]) for n in range(2))
         return first, second
 
-    def __getitem__(self, step: int) -> Batch | Exception:
-        try:
-            return self.batch(step)
-        except (BatfmError, OSError) as error:
-            return error  # raised in a worker, it would arrive wrapped in a traceback
+    def blank(self) -> Batch:
+        """Shaped like every batch, without reading one."""
+        count = self.batch_size // self.world_size
+        patches = torch.zeros(count, SIZE, self.front_end.columns, dtype=torch.uint8)
+        views = patches if self.views.policy.backend == "torch" else patches[:, None]
+        return Batch(views, views, torch.arange(count), self._draws(patches, 0))
 
-    def useful_workers(self, most: int) -> int:
-        """Each worker that streams from S3 fetches the whole window, so one is best."""
-        streams = is_s3(self.shards.location) and self._subset is None
-        return min(most, 1) if streams and self.views.policy.backend == "torch" else most
+    def forget_files(self) -> None:
+        self._reader = None
 
-    def load(
-        self, steps: range, workers: int | None, device: torch.device, cores: int
-    ) -> Generator[Batch, None, None]:
-        on_gpu, is_remote = device.type == "cuda", is_s3(self.shards.location)
-        if workers is None:  # on a CPU, reading a disk is too cheap to be worth a process
-            wanted = cores - 1 if self.views.policy.backend == "imgaug" else 5
-            workers = wanted if on_gpu else int(is_remote)
-        workers = self.useful_workers(min(workers, cores))
-        self._reader = None  # forked workers must not share its file positions
-        loader = DataLoader(
-            self,
-            batch_size=None,
-            sampler=steps,
-            collate_fn=_unchanged,
-            num_workers=workers,
-            worker_init_fn=_start_worker,
-            prefetch_factor=16 if is_remote and workers == 1 else None,  # to span a window's fetch
-            pin_memory=on_gpu,
-            generator=torch.Generator(),  # else starting a loader draws from the global one
-        )
-        for batch in loader:
-            if isinstance(batch, Exception):
-                raise batch
-            yield batch
-
-
-def _start_worker(worker: int) -> None:
-    outlast_signal()
-    keep_freed_memory()
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+    def _draws(self, patches: Tensor, step: int) -> Tensor:
+        draws = self.views.draws(patches.shape, (self.seed, 3, step), self.rank, self.world_size)
+        return torch.from_numpy(np.stack([pack(draw) for draw in draws], axis=1))

@@ -17,6 +17,7 @@ from batfm.pretrain.config import TrainerConfig, load_config
 from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.fit import accelerate
 from batfm.pretrain.graphs import WARM_UP_STEPS
+from batfm.pretrain.loader import useful_workers
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import build_module
@@ -93,7 +94,7 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
     on_main = 1 / (
         1 / model + (not in_workers) / augmentation + 1 / rates.get("transfer", math.inf)
     )
-    most = pairs.useful_workers(max(cores() // settings.trainer.devices - 1, 1))
+    most = useful_workers(pairs, max(cores() // settings.trainer.devices - 1, 1))
     workers = min(math.ceil(1.5 * on_main / a_worker), most) if on_gpu else 0
     overall = min(on_main, workers * a_worker) if workers else 1 / (1 / on_main + 1 / a_worker)
     if not on_gpu:  # a machine's ranks share the cores that were just timed together

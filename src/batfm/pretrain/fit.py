@@ -21,6 +21,7 @@ from batfm.pretrain.config import TrainConfig, TrainerConfig
 from batfm.pretrain.evaluation import Probe, Validation
 from batfm.pretrain.feed import Feed
 from batfm.pretrain.graphs import Graphs
+from batfm.pretrain.loader import load_batches
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import RunData
 from batfm.pretrain.ranks import Ranks
@@ -38,7 +39,7 @@ def fit(
     saves = Every(limits.checkpoint_every_steps)
     schedules = [Every(limits.log_every_steps), saves]
     steps = range(module.step, module.total_steps)
-    loader = data.pairs.load(steps, settings.data.workers, device, ranks.cores)
+    loader = load_batches(data.pairs, steps, settings.data.workers, device, ranks.cores)
     feed = Feed(loader, len(steps), device)
     callbacks: list[Callback] = [Health(row, schedules, run), Throughput(row, feed)]
     if data.val_pairs:

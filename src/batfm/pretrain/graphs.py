@@ -35,7 +35,7 @@ class Graphs:
             return self._warm_up(phase, inputs, self._stream)
         if phase.__name__ not in self._captured:
             graph, slots = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-            # The loader's thread pins memory meanwhile, which a global capture would forbid.
+            # NCCL's watchdog thread calls CUDA meanwhile, which a global capture would forbid.
             with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._captured[phase.__name__] = graph, slots, phase(*slots)
         graph, slots, outputs = self._captured[phase.__name__]

@@ -23,7 +23,7 @@ from batfm.spectrogram.grid import SIZE
 
 
 class MoCoConfig(Section):
-    temperature: PositiveFloat = 0.15
+    temperature: PositiveFloat = 0.07
     """Of the contrastive loss."""
     momentum: Annotated[float, Field(ge=0, le=1)] = 0.95
     """The share of itself that the key encoder keeps each step."""
