@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
-from benchmarks.data import audio, embedding, memory, reading
+from benchmarks.data import audio, buzzes, embedding, memory, reading
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
 import batfm
@@ -14,7 +14,7 @@ from batfm.formats.manifest import Manifest, write_manifest
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(compile_ahead, training, time_to_accuracy, views, audio, embedding, start_up),
+        *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }

@@ -4,14 +4,14 @@ import argparse
 import os
 import subprocess
 import sys
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import mean, median, stdev
 from typing import Any
 
 import batfm
-from batfm.formats.run import find_runs
+from batfm.formats.run import Run, find_runs
 from batfm.parallel import cores
 
 ABLATIONS = Path(__file__).absolute().with_name("ablations.yaml")
@@ -97,28 +97,47 @@ def targets(options: argparse.Namespace) -> None:
     """The reference recipe gets as many steps as fit in the time of the default one."""
     work = options.work / "targets"
     seen, unseen = (simulated(options.work, seed) for seed in (TRAINING_SEED, REPORTING_SEED))
-    shards = {"data.shards": batfm.shard(seen, work / "shards")}
-    started = time.perf_counter()
-    ours = batfm.train("laptop", shards, {"out": work / "default"})
-    seconds = time.perf_counter() - started
-    pilot = batfm.train(
-        "nabat",
-        shards,
-        {"out": work / "pilot", "trainer.max_steps": 4, "trainer.log_every_steps": 1},
+    shards = batfm.shard(seen, work / "shards").folder
+    ours = _trained("laptop", shards, work / "default")
+    seconds = ours.read_facts()["total_steps"] * _step_s(ours, median)
+    pilot = _trained(
+        "nabat", shards, work / "pilot", "trainer.max_steps=4", "trainer.log_every_steps=1"
     )
-    steps = round(seconds * max(row["samples_per_s"] for row in pilot.read_metrics()) / 256)
-    theirs = batfm.train("nabat", shards, {"out": work / "nabat", "trainer.max_steps": steps})
+    steps = round(seconds / _step_s(pilot, max))
+    theirs = _trained("nabat", shards, work / "nabat", f"trainer.max_steps={steps}")
     print(f"\nEach had {seconds:.0f} s, which is {steps} steps of the reference recipe.")
     _compare(ours, {"`nabat` preset": theirs}, unseen, "label", work)
     if options.recordings:
-        shards = {"data.shards": batfm.shard(options.recordings, work / "real-shards")}
-        ours = batfm.train("laptop", shards, {"out": work / "real", "trainer.max_steps": 500})
+        shards = batfm.shard(options.recordings, work / "real-shards").folder
+        ours = _trained("laptop", shards, work / "real", "trainer.max_steps=500")
         _compare(ours, {}, options.recordings, options.target, work)
 
 
-def _compare(ours: Any, others: dict[str, Any], labelled: Path, target: str, work: Path) -> None:
+def methods(options: argparse.Namespace) -> None:
+    """data2vec gets as many steps as fit in the time of 500 of MoCo's."""
+    work = options.work / "targets"
+    shards = batfm.shard(options.recordings, work / "real-shards").folder
+    moco = _trained("laptop", shards, work / "real", "trainer.max_steps=500")
+    pilot = _trained("data2vec", shards, work / "data2vec-pilot", "trainer.max_steps=30")
+    steps = round(500 * _step_s(moco, median) / _step_s(pilot, max))
+    masked = _trained("data2vec", shards, work / "data2vec", f"trainer.max_steps={steps}")
+    print(f"\ndata2vec had {steps} steps.")
+    _compare(masked, {"MoCo": moco}, options.recordings, options.target, work)
+
+
+def _trained(preset: str, shards: Path, out: Path, *settings: str) -> Run:
+    run_batfm("train", preset, f"data.shards={shards}", f"out={out}", "data.workers=0", *settings)
+    return Run(out)
+
+
+def _step_s(run: Run, typical: Callable[[list[float]], float]) -> float:
+    rates = [row["samples_per_s"] for row in run.read_metrics()]
+    return run.read_facts()["config"]["data"]["batch_size"] / typical(rates)
+
+
+def _compare(ours: Run, others: dict[str, Any], labelled: Path, target: str, work: Path) -> None:
     result = batfm.probe(ours, labelled, ours.folder / "probe", target=target)
-    rows = {"default recipe": result, **result["baselines"]}
+    rows = {ours.folder.name: result, **result["baselines"]}
     for name, model in (others | {"`imagenet:resnet18`": "imagenet:resnet18"}).items():
         rows[name] = batfm.probe(model, labelled, work / "probe", target=target, baselines=False)
     print("\n| features | linear | lead | k-NN | 5-shot | recorder |\n|---|---|---|---|---|---|")
@@ -142,7 +161,7 @@ def _with_interval(scores: dict[str, Any] | None) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    steps = {step.__name__: step for step in (ablate, table, targets)}
+    steps = {step.__name__: step for step in (ablate, table, targets, methods)}
     parser.add_argument("step", choices=steps)
     parser.add_argument("--work", type=lambda text: Path(text).absolute(), required=True)
     parser.add_argument("--recordings", type=lambda text: Path(text).absolute(), help="a manifest")

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 SETTINGS = (
     *("trainer.accelerator=cuda", "trainer.precision=fp32", "data.workers=1"),
     *("trainer.max_steps=12", "trainer.log_every_steps=1", "optimizer.lr=0.0005"),
+    "moco.temperature=0.15",  # a lower one lets rounding part the curves sooner
 )
 # NCCL refuses two ranks on one GPU, and gloo takes CUDA tensors too.
 ON_GLOO = """import sys, batfm, torch.distributed as d

@@ -11,8 +11,9 @@ import webdataset
 from benchmarks.measure import SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
 
 import batfm
-from batfm.formats.manifest import Manifest
-from batfm.parallel import cores
+from batfm.formats.manifest import Entry, Manifest
+from batfm.parallel import cores, map_recordings
+from batfm.spectrogram.pictures import pictures
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
 
@@ -71,6 +72,21 @@ def embedding(options: argparse.Namespace, manifest: Path, work: Path) -> None:
         lambda many: batfm.embed(encoder, many, out),
         lambda many: ("embed", model, many, "--out", out, "--accelerator", "cpu"),
     )
+
+
+def buzzes(options: argparse.Namespace, manifest: Path, work: Path) -> None:
+    """No peer runs here, so the measure is the time of the spectrogram alone."""
+
+    def draw(entry: Entry) -> int:
+        return sum(picture.size for picture in pictures(entry, batfm.Grid()))
+
+    print("\n| audio | spectrogram, s | `batfm.buzzes`, s | ratio |\n|---|---|---|---|")
+    for factor in (1, 5):
+        many = copies(manifest, factor * len(Manifest(manifest)), work / "buzzes.jsonl")
+        drawn_s = fastest_s(lambda m=many: list(map_recordings(draw, Manifest(m))))
+        found_s = fastest_s(lambda m=many: batfm.buzzes(m, work / "buzzes.csv"))
+        audio_s = sum(entry.fields["duration_s"] for entry in Manifest(many))
+        print(f"| {audio_s:,.0f} s | {drawn_s:.2f} | {found_s:.2f} | {found_s / drawn_s:.2f}× |")
 
 
 def _beside_peers(

@@ -17,10 +17,10 @@ from batfm.pretrain import fit
 from batfm.pretrain.data import Batch
 from batfm.pretrain.feed import Feed
 from batfm.pretrain.graphs import Graphs
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.method import Method
 
 STEPS = int(sys.argv[1])
-modules: list[MoCo] = []
+modules: list[Method] = []
 figures = {}
 
 
@@ -53,7 +53,7 @@ def views_s(batch: Batch) -> float:
     return (time.perf_counter() - started) / 50
 
 
-def remember(module: MoCo, *arguments: object, accelerate: object = fit.accelerate) -> None:
+def remember(module: Method, *arguments: object, accelerate: object = fit.accelerate) -> None:
     modules.append(module)
     accelerate(module, *arguments)
 

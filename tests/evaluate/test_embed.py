@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 from helpers import absolute_lines, entry, hiss, read_lines, tiny, write_lines, write_wav
 from PIL import Image
 
@@ -8,7 +9,7 @@ import batfm
 from batfm.spectrogram.patches import cut_patches
 
 
-def test_a_row_a_recording_is_the_mean_of_its_patches(run, survey, tmp_path):
+def test_a_row_a_recording_is_the_weighted_mean_of_its_patches(run, survey, tmp_path):
     quiet = write_wav(tmp_path / "quiet.wav", hiss(0.01))
     lines = [*absolute_lines(survey)[:9], {"path": "missing.wav"}, {"path": quiet.name}]
     done = batfm.embed(
@@ -19,8 +20,10 @@ def test_a_row_a_recording_is_the_mean_of_its_patches(run, survey, tmp_path):
     assert [x["cause"] for x in read_lines(tmp_path / "e.skipped.jsonl")] == ["no such file"]
     encoder = batfm.load(run, precision="fp32")
     for path, vector in zip(table["path"], table["embedding"], strict=True):
-        patches = cut_patches(entry(tmp_path / path), encoder.grid).pixels
-        np.testing.assert_allclose(vector, encoder.embed_patches(patches).mean(0), atol=1e-3)
+        patches = cut_patches(entry(tmp_path / path), encoder.grid)
+        each = encoder.cpu()(torch.from_numpy(patches.pixels)[:, None]).detach()
+        mean = np.average(each, axis=0, weights=np.square(patches.scores))
+        np.testing.assert_allclose(vector, mean, atol=1e-3)
 
 
 def test_a_model_trained_on_images_takes_images_and_refuses_audio(survey, tmp_path):

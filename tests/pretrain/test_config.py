@@ -14,7 +14,7 @@ def from_text(tmp_path, text, *overrides):
 
 def test_the_presets_cover_the_four_backbones():
     backbones = {load_config(path.stem).model.backbone for path in PRESETS.glob("*.yaml")}
-    assert backbones == {"resnet18", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"}
+    assert backbones > {"resnet18", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"}
 
 
 @pytest.mark.parametrize(

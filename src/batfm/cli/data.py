@@ -141,7 +141,7 @@ def shard(
     noise_patches: Annotated[int, Option(help="The most patches in the noise bank.")] = 10_000,
     seed: Seed = 0,
     time_expansion: TimeExpansion = None,
-    grid: Annotated[str | None, Option(help="Changes to the grid, as in hop_s=0.001.")] = None,
+    grid: Annotated[str | None, Option(help="audible, or changes such as hop_s=0.001.")] = None,
     like: Annotated[str | None, Option(help="Shards whose grid or image range to use.")] = None,
     evenly: Annotated[bool, Option("--evenly", help="Space patches out, ignoring calls.")] = False,
     overwrite: Annotated[

@@ -78,7 +78,7 @@ def diagnose(folder: PathLike) -> Diagnosis:
     return Diagnosis(
         [
             _unsteadiness(log, filled, batch_size, is_nan),  # first, since it can end in collapse
-            _collapse(log, moco["head_dim"]),
+            _collapse(log, facts["query_dimensions"]),
             _shortcut(log, probes, stall),
             stall,
             _starvation(log),
@@ -129,8 +129,9 @@ def _instability(is_found: bool, evidence: str) -> Check:
 
 def _shortcut(log: _Log, probes: list[dict[str, Any]], stall: Check) -> Check:
     """Either the views are matched with ease and to no gain, or recorders are what was learned."""
-    top1, is_found = log.late("contrastive_top1"), None
-    evidence = f"{top1:.0%} of views find their partner."
+    is_contrastive, is_found = "contrastive_top1" in log.rows[-1], None
+    top1 = log.late("contrastive_top1") if is_contrastive else 0
+    evidence = f"{top1:.0%} of views find their partner." * is_contrastive
     if probes:
         last = probes[-1]
         is_found = top1 > SOLVED_TOP1 and bool(stall.is_found)

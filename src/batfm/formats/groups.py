@@ -1,5 +1,7 @@
 """Groups: recordings too alike to be on both sides of a split."""
 
+from datetime import date
+
 from batfm.errors import BatfmError, did_you_mean
 from batfm.formats.manifest import Entry
 from batfm.formats.times import survey_night, time_or_none
@@ -15,23 +17,26 @@ def group_of(entry: Entry, key: str | None = None) -> str:
         raise BatfmError(
             f"{entry.path} has no {key!r} to group by.{did_you_mean(key, entry.fields)}"
         )
-    lat, lon = degrees(entry.get("lat")), degrees(entry.get("lon"))
-    place = entry.get("site")
-    if place is None:
-        place = entry.get("device")
-    if place is None and lat is not None and lon is not None:
-        place = f"{lat:.2f},{lon:.2f}"
-    night = None
-    if stamp := entry.get("time"):
-        time = time_or_none(stamp)
-        if time is None:
-            raise BatfmError(
-                f"{entry.path}: cannot tell the night from the time {stamp!r}; "
-                "write it as 2024-06-30T22:15:00"
-            )
-        night = survey_night(time, lon)
-    known = [str(part) for part in (place, night) if part is not None]
+    if entry.get("time") and time_or_none(entry.get("time")) is None:
+        raise BatfmError(
+            f"{entry.path}: cannot tell the night from the time {entry.get('time')!r}; "
+            "write it as 2024-06-30T22:15:00"
+        )
+    known = [str(part) for part in (place_of(entry), night_of(entry)) if part is not None]
     return " ".join(known) or _recording(entry)
+
+
+def place_of(entry: Entry) -> str | None:
+    """The site; else the device; else the position, to about a kilometre."""
+    lat, lon = degrees(entry.get("lat")), degrees(entry.get("lon"))
+    position = None if lat is None or lon is None else f"{lat:.2f},{lon:.2f}"
+    places = entry.get("site"), entry.get("device"), position
+    return next((str(place) for place in places if place is not None), None)
+
+
+def night_of(entry: Entry) -> date | None:
+    time = time_or_none(entry.get("time"))
+    return time and survey_night(time, degrees(entry.get("lon")))
 
 
 def _recording(entry: Entry) -> str:

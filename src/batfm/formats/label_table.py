@@ -41,24 +41,35 @@ class _Row:
     fields: dict[str, Any]
 
 
+class PathFinder:
+    """Finds recordings by a name as another program wrote it, with or without its folders."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = {}
+        for path in paths:
+            self._by_stem.setdefault(_parts(path)[0], []).append(path)
+
+    def find(self, name: str, where: str) -> list[str]:
+        wanted = _parts(name)
+        depth = {path: _shared(wanted, _parts(path)) for path in self._by_stem.get(wanted[0], [])}
+        best = [path for path in depth if depth[path] == max(depth.values())]
+        if len({tuple(_parts(path)) for path in best}) > 1:
+            raise BatfmError(
+                f"{where}: {name!r} could be {best[0]} or {best[1]}; "
+                "put the folder in front of the name"
+            )
+        return best
+
+
 def join_labels(
     table: Path, paths: Iterable[str]
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[int, str]]]:
     """The manifest keys of each path that the table names, and the rows that name no file."""
-    by_stem: dict[str, list[str]] = {}
-    for path in paths:
-        by_stem.setdefault(_parts(path)[0], []).append(path)
+    finder = PathFinder(paths)
     joined: dict[str, dict[str, Any]] = {}
     unmatched = []
     for row in _rows(table):
-        wanted = _parts(row.name)
-        depth = {path: _shared(wanted, _parts(path)) for path in by_stem.get(wanted[0], [])}
-        best = [path for path in depth if depth[path] == max(depth.values())]
-        if len({tuple(_parts(path)) for path in best}) > 1:
-            raise BatfmError(
-                f"{table}, line {row.line}: {row.name!r} could be {best[0]} or {best[1]}; "
-                "put the folder in front of the name"
-            )
+        best = finder.find(row.name, f"{table}, line {row.line}")
         if not best:
             unmatched.append((row.line, row.name))
         for path in best:

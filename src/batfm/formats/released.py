@@ -29,4 +29,5 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's or `run.json`'s contents, as today's version would have written them."""
     if stored["format_version"] > 1:
         return stored
-    return stored | {"config": nest(DEFAULTS_1 | flatten(stored["config"]))}
+    settings = DEFAULTS_1 | {"method": "moco"} | flatten(stored["config"])
+    return stored | {"config": nest(settings), "query_dimensions": settings["moco.head_dim"]}

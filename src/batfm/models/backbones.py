@@ -17,12 +17,14 @@ _HEAD_PARTS = {"avgpool", "flatten", "dropout", "fc", "classifier", "head", "hea
 _HEAD_PARTS |= {"aux1", "aux2", "AuxLogits"}
 
 
-def build_backbone(name: str, init: str = "random", zero_residuals: bool = True) -> nn.Module:
+def build_backbone(
+    name: str, init: str = "random", zero_residuals: bool = True, **arguments: Any
+) -> nn.Module:
     """`init` is `random`, `imagenet`, or a weights file for the same network."""
     is_torchvision = _is_torchvision(name)
     build = _torchvision if is_torchvision else _timm
     try:
-        backbone = build(name.removeprefix(TORCHVISION), init == "imagenet")
+        backbone = build(name.removeprefix(TORCHVISION), init == "imagenet", **arguments)
     except Exception as error:  # each downloader has its own errors
         if init != "imagenet":
             raise BatfmError(f"cannot build {name}: {_first_line(error)}") from None
@@ -61,11 +63,13 @@ def _is_torchvision(name: str) -> bool:
     raise BatfmError(f"{name!r} is not a timm or torchvision backbone.{hint}")
 
 
-def _timm(name: str, pretrained: bool) -> nn.Module:
-    return timm.create_model(name, pretrained=pretrained, in_chans=1, num_classes=0)
+def _timm(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
+    return timm.create_model(name, pretrained=pretrained, in_chans=1, num_classes=0, **arguments)
 
 
-def _torchvision(name: str, pretrained: bool) -> nn.Module:
+def _torchvision(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
+    if arguments:
+        raise ValueError("model.vit_patch is for timm's ViTs")
     model = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
     stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
     stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from scipy.fft import dct
 from torch import Tensor, nn
 
@@ -38,8 +39,26 @@ class ModelConfig(Section):
     """Columns that the `call` front end keeps."""
     input_size: Annotated[int, Field(ge=32, le=SIZE)] = SIZE
     """Rows, and the most columns, that the backbone is given."""
+    vit_patch: Annotated[int, Field(ge=4, le=32)] | None = None
+    """Builds a timm ViT for the front end's shape, with tokens of this side and no class token."""
+    vit_depth: PositiveInt | None = None
+    """With `model.vit_patch`, its number of blocks."""
     pooling: Literal["time", "global"] = "time"
     """`time` keeps where in frequency a feature lies; `global` averages that away too."""
+
+    def backbone_arguments(self) -> dict[str, Any]:
+        """For timm, beyond one channel and no classifier."""
+        if not self.vit_patch:
+            return {}
+        side = self.input_size
+        shape = side, min(self.window, side) if self.front_end == "call" else side
+        arguments = {"img_size": shape, "patch_size": self.vit_patch, "class_token": False}
+        depth = {"depth": self.vit_depth} if self.vit_depth else {}
+        return (
+            arguments
+            | {"global_pool": "avg", "fc_norm": False, "reg_tokens": 0, "dynamic_img_size": False}
+            | depth
+        )
 
     def front_ends(self, grid: AnyGrid | None) -> list[FrontEnd]:
         """In order of preference, since some backbones take only squares."""
@@ -65,7 +84,9 @@ class Encoder(nn.Module):
         self.precision = "auto"
         self.trained_on: np.ndarray | None = None  # identities of the training recordings
         self.origin: Origin | None = None
-        self.backbone = build_backbone(config.backbone, config.init, config.zero_residuals)
+        self.backbone = build_backbone(
+            config.backbone, config.init, config.zero_residuals, **config.backbone_arguments()
+        )
         self.backbone.to(memory_format=torch.channels_last)
         channels, rows = self._fit_front_end()
         orders = 1 if config.pooling == "global" else min(rows, -(-MAX_DIMENSIONS // channels))
@@ -90,12 +111,23 @@ class Encoder(nn.Module):
         """(B, 1, SIZE, SIZE), or the front end's crop of it, from 0 to 255 → (B, dimensions)."""
         with torch.autocast(self.device.type, enabled=False):
             images = self.front_end(patches)
-        found = features(self.backbone, images)
-        if found.ndim == 2:
-            return found.float()
-        rows = found.mean(3, dtype=torch.float32)[:, None]  # (B, 1, channels, rows)
+        rows = self.maps(images).mean(3, dtype=torch.float32)[:, None]  # (B, 1, channels, rows)
         components = (rows * self.spectrum_basis[:, None]).sum(3)  # (B, orders, channels)
         return components.flatten(1)[:, : self.dimensions]
+
+    def maps(self, images: Tensor) -> Tensor:
+        """The front end's output → (B, channels, rows, columns), which may be 1 × 1."""
+        if self.config.vit_patch:
+            transformer: Any = self.backbone
+            tokens = transformer.forward_features(images)
+            return tokens.mT.unflatten(2, transformer.patch_embed.grid_size)
+        found = features(self.backbone, images)
+        return found if found.ndim == 4 else found[..., None, None]
+
+    def digest(self) -> str:
+        """Of the weights."""
+        tensors = self.backbone.state_dict().values()
+        return sha256(b"".join(t.cpu().contiguous().numpy().tobytes() for t in tensors)).hexdigest()
 
     def autocast(self) -> torch.autocast:
         is_on = uses_bf16(self.precision, self.device)
@@ -145,8 +177,8 @@ class Encoder(nn.Module):
         for front_end in self.config.front_ends(self.grid):
             self.front_end = front_end
             try:
-                found = features(self.backbone, self.front_end(torch.zeros(1, 1, SIZE, SIZE)))
-                return found.shape[1], found.shape[2] if found.ndim == 4 else 1
+                found = self.maps(self.front_end(torch.zeros(1, 1, SIZE, SIZE)))
+                return found.shape[1], found.shape[2]
             except (AssertionError, RuntimeError) as error:
                 cause = str(error).splitlines()[0]
         name, side = self.config.backbone, self.config.input_size

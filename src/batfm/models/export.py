@@ -64,7 +64,7 @@ def _timm_config(encoder: Encoder, shape: tuple[int, ...]) -> dict[str, Any]:
     return {
         "architecture": encoder.config.backbone.split(".")[0],
         "num_classes": 0,
-        "model_args": {"in_chans": 1},
+        "model_args": {"in_chans": 1, **encoder.config.backbone_arguments()},
         "pretrained_cfg": {"input_size": shape, "mean": [0], "std": [1], "num_classes": 0},
     }
 

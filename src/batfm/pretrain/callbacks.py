@@ -22,7 +22,7 @@ from batfm.formats.run import PROBE_SCORE, Run
 from batfm.models.checkpoint import write_checkpoint
 from batfm.pretrain.feed import Feed
 from batfm.pretrain.interruption import catch_signals, stop_requested
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.method import Method
 from batfm.pretrain.ranks import Ranks
 from batfm.progress import Bar
 
@@ -33,7 +33,7 @@ class Every:
 
     steps: int
 
-    def __call__(self, module: MoCo) -> bool:
+    def __call__(self, module: Method) -> bool:
         return module.step % self.steps == 0 or module.step == module.total_steps
 
 
@@ -69,8 +69,9 @@ class Health(Callback):
         self.row.clear()
         if module.step > 1 and not any(schedule(module) for schedule in self.schedules):
             return
-        for key in ("loss", "contrastive_top1"):
-            self.row[key] = float(module.gathered(module.latest[key][None]).mean())
+        for key, value in module.latest.items():
+            if key != "queries":
+                self.row[key] = float(module.gathered(value[None]).mean())
         self.row["grad_norm"] = float(get_total_norm(module.gradients()))
         if not all(map(math.isfinite, self.row.values())):
             raise diverged(module, self.run)
@@ -80,7 +81,7 @@ class Health(Callback):
         self.row["lr"] = module.lr
 
 
-def diverged(module: MoCo, run: Run) -> BatfmError:
+def diverged(module: Method, run: Run) -> BatfmError:
     kept = f"the last good checkpoint is {run.checkpoint}"
     return BatfmError(
         f"the loss became NaN or infinite by step {module.step}; "
@@ -157,7 +158,7 @@ class Checkpoints(Callback):
         if is_due:
             self.ranks.any()
 
-    def _save(self, path: Path, module: MoCo, state: dict[str, Any], **more: Any) -> None:
+    def _save(self, path: Path, module: Method, state: dict[str, Any], **more: Any) -> None:
         if not _all_finite(state.values()):
             raise diverged(module, self.run)
         write_checkpoint(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
@@ -15,6 +15,7 @@ from batfm.formats.run import Run
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
 from batfm.pretrain.data import DataConfig
+from batfm.pretrain.data2vec import Data2VecConfig
 from batfm.pretrain.moco import MoCoConfig
 from batfm.pretrain.optimizer import OptimizerConfig
 from batfm.storage.atomic import PathLike
@@ -106,14 +107,23 @@ class TrainConfig(Section):
     """Fixes the first weights, the sample order and the views."""
     defaults: Annotated[int, Field(ge=1, le=2)] = 2
     """Which edition of the defaults fills the unset keys. A started run keeps its own."""
+    method: Literal["moco", "data2vec"] = "moco"
+    """`moco` or `data2vec`, each of which reads the section of its name."""
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     augment: Policy = Policy()
     moco: MoCoConfig = MoCoConfig()
+    data2vec: Data2VecConfig = Data2VecConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     probe: ProbeConfig = ProbeConfig()
     trainer: TrainerConfig = TrainerConfig()
     slurm: SlurmConfig = SlurmConfig()
+
+    @model_validator(mode="after")
+    def _has_tokens_to_mask(self) -> Self:
+        if self.method == "data2vec" and not self.model.vit_patch:
+            raise ValueError("data2vec needs a ViT and model.vit_patch, as in the data2vec preset")
+        return self
 
     def total_steps(self, steps_per_epoch: int) -> int:
         epochs, steps = self.trainer.max_epochs, self.trainer.max_steps

@@ -113,11 +113,12 @@ class Pairs:
         first, second = self.views(batch.first, batch.second, seed=(self.seed, 3, step), **where)
         return batch._replace(first=first.byte(), second=second.byte())
 
+    def view_of(self, batch: Batch, side: int) -> Tensor:
+        patches = batch[side]
+        return patches if patches.ndim == 4 else self.views.view(patches, batch.draws[:, side])
+
     def views_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        if batch.first.ndim == 4:
-            return batch.first, batch.second
-        first, second = (self.views.view(batch[n], batch.draws[:, n]) for n in range(2))
-        return first, second
+        return self.view_of(batch, 0), self.view_of(batch, 1)
 
     def blank(self) -> Batch:
         """Shaped like every batch, without reading one."""

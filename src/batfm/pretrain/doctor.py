@@ -18,6 +18,7 @@ from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.fit import accelerate
 from batfm.pretrain.graphs import WARM_UP_STEPS
 from batfm.pretrain.loader import useful_workers
+from batfm.pretrain.method import Method
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import build_module
@@ -138,7 +139,7 @@ def _views(batch: Batch, size: int, device: torch.device) -> Batch:
     return Batch(batch.first[rows, None], batch.second[rows, None], rows, rows).to(device)
 
 
-def _largest_batch(module: MoCo, batch: Batch, device: torch.device) -> int:
+def _largest_batch(module: Method, batch: Batch, device: torch.device) -> int:
     """From the activations that two samples keep, since a CPU cannot try and fail safely."""
     kept: dict[int, int] = {}
     weights = {p.untyped_storage().data_ptr() for p in module.parameters()}
@@ -159,7 +160,7 @@ def _largest_batch(module: MoCo, batch: Batch, device: torch.device) -> int:
 
 
 def _model_rates(
-    module: MoCo,
+    module: Method,
     pairs: Pairs,
     batch: Batch,
     configured: int,
@@ -170,7 +171,10 @@ def _model_rates(
     module.configure_optimizers()
     deadline = time.monotonic() + _MODEL_S
     pairs.world_size, eager = 1, trainer.model_copy(update={"compile": False})
-    limit = min(_largest_batch(module, batch, device), len(module.queue.keys))
+    limit = min(
+        _largest_batch(module, batch, device),
+        len(module.queue.keys) if isinstance(module, MoCo) else pairs.samples,
+    )
     sizes = {max(min(int(configured * share), limit), 2) for share in (0.25, 0.5, 1, 2)}
     if device.type == "cpu":
         sizes.add(min(*sizes, 16))  # a quick first rate, from which to foresee the others' time

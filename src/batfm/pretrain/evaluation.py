@@ -16,7 +16,7 @@ from batfm.pretrain.callbacks import Every
 from batfm.pretrain.config import ProbeConfig
 from batfm.pretrain.data import Pairs
 from batfm.pretrain.interruption import stop_requested
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.method import Method
 from batfm.pretrain.ranks import Ranks
 from batfm.progress import say, track
 from batfm.storage.atomic import write_json
@@ -39,9 +39,9 @@ class Validation(Callback):
         if self.ranks.rank == 0:
             steps = min(math.ceil(self.samples / self.pairs.batch_size), self.pairs.steps_per_epoch)
             batches = track(map(self.pairs.batch, range(steps)), "Validating", steps)
-            loss, top1 = module.validation_loss(self.pairs, batches)
-            if math.isfinite(loss):
-                self.row |= {"val_loss": loss, "val_contrastive_top1": top1}
+            measures = module.validate(self.pairs, batches)
+            if math.isfinite(measures["loss"]):
+                self.row |= {f"val_{key}": value for key, value in measures.items()}
         self.ranks.any()
 
 
@@ -69,7 +69,7 @@ class Probe(Callback):
         except BatfmError as error:
             say(f"There is no probe at step {module.step}: {error}")
 
-    def _baselines(self, module: MoCo) -> tuple[dict[str, Encoder], dict[str, str]]:
+    def _baselines(self, module: Method) -> tuple[dict[str, Encoder], dict[str, str]]:
         """They do not change, so the probes in between go without."""
         if not self.config.baselines or self.due.steps < module.step < module.total_steps:
             return {}, {}
@@ -79,7 +79,7 @@ class Probe(Callback):
             missing.setdefault("imagenet", "another rank cannot get the ImageNet weights")
         return found, missing
 
-    def _features(self, module: MoCo, baselines: dict[str, Encoder]) -> Features:
+    def _features(self, module: Method, baselines: dict[str, Encoder]) -> Features:
         ranks, failure = self.ranks, None
         log = self.run.probe_log(module.step)
         ledger = log.with_suffix(f".rank-{ranks.rank}" * bool(ranks.rank) + f".{LEDGER_NAME}")

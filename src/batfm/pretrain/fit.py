@@ -22,7 +22,7 @@ from batfm.pretrain.evaluation import Probe, Validation
 from batfm.pretrain.feed import Feed
 from batfm.pretrain.graphs import Graphs
 from batfm.pretrain.loader import load_batches
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.method import Method
 from batfm.pretrain.preflight import RunData
 from batfm.pretrain.ranks import Ranks
 from batfm.progress import say
@@ -32,7 +32,7 @@ _STEPS_TO_REPAY_COMPILING = 10_000
 
 
 def fit(
-    module: MoCo, settings: TrainConfig, data: RunData, ranks: Ranks, device: torch.device
+    module: Method, settings: TrainConfig, data: RunData, ranks: Ranks, device: torch.device
 ) -> None:
     row: dict[str, float] = {}  # the step's metrics, which the callbacks fill in turn
     run, limits, epoch = Run(settings.out), settings.trainer, data.pairs.steps_per_epoch
@@ -68,11 +68,11 @@ def fit(
         trainer.fit(module, feed)
 
 
-def accelerate(module: MoCo, config: TrainerConfig, device: torch.device) -> None:
+def accelerate(module: Method, config: TrainerConfig, device: torch.device) -> None:
     on_gpu, steps = device.type == "cuda", module.total_steps - module.step
     if on_gpu:
         gc.collect()  # an earlier run's graphs must not be freed in a capture or a forked worker
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(device.index or 0)
         torch.backends.cudnn.benchmark = config.compile or steps >= _STEPS_TO_REPAY_TUNING
     else:
         keep_freed_memory()

@@ -12,7 +12,7 @@ from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.interruption import outlast_signal
 from batfm.storage.paths import is_s3
 
-_GPU_WORKERS = 4
+_GPU_WORKERS = 6
 
 
 class _Ring(Dataset[Exception | None]):

@@ -19,9 +19,11 @@ from batfm.models.checkpoint import read_checkpoint
 from batfm.models.encoder import Encoder
 from batfm.models.hardware import pick_device, uses_bf16
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
+from batfm.pretrain.data2vec import Data2Vec
 from batfm.pretrain.fit import fit
 from batfm.pretrain.interruption import Interrupted, listening, requeue
 from batfm.pretrain.launch import launch
+from batfm.pretrain.method import Method
 from batfm.pretrain.moco import MoCo
 from batfm.pretrain.preflight import RunData, open_data
 from batfm.pretrain.ranks import Ranks
@@ -77,12 +79,12 @@ def train_from(settings: TrainConfig) -> Run:
     return run
 
 
-def _is_done(run: Run, settings: TrainConfig, module: MoCo, ranks: Ranks) -> bool:
+def _is_done(run: Run, settings: TrainConfig, module: Method, ranks: Ranks) -> bool:
     gave_up = ranks.rank == 0 and run.is_out_of_patience(module.step, settings.probe.patience)
     return ranks.any(gave_up) or module.step == module.total_steps
 
 
-def start_or_resume(settings: TrainConfig, data: RunData) -> MoCo:
+def start_or_resume(settings: TrainConfig, data: RunData) -> Method:
     path = Run(settings.out).checkpoint
     if not path.exists():
         return build_module(settings, data)
@@ -98,12 +100,14 @@ def start_or_resume(settings: TrainConfig, data: RunData) -> MoCo:
     return module
 
 
-def build_module(settings: TrainConfig, data: RunData) -> MoCo:
+def build_module(settings: TrainConfig, data: RunData) -> Method:
     torch.manual_seed(settings.seed)
     encoder = Encoder(settings.model, data.pairs.shards.grid)
     encoder.precision = settings.trainer.precision
     total_steps = settings.total_steps(data.pairs.steps_per_epoch)
-    module = MoCo(encoder, data.pairs, settings.moco, settings.optimizer, total_steps)
+    method = {"moco": MoCo, "data2vec": Data2Vec}[settings.method]
+    own = getattr(settings, settings.method)
+    module = method(encoder, data.pairs, own, settings.optimizer, total_steps)
     encoder.trained_on = np.load(data.pairs.shards.checked(IDENTITIES_NAME), mmap_mode="r")
     return module
 
@@ -124,7 +128,7 @@ def _writing(run: Run) -> Iterator[None]:
 
 
 def _prepare_folder(
-    run: Run, settings: TrainConfig, data: RunData, module: MoCo, device: torch.device
+    run: Run, settings: TrainConfig, data: RunData, module: Method, device: torch.device
 ) -> None:
     about = data.about(settings)
     run.rewind(module.step)
@@ -138,6 +142,7 @@ def _prepare_folder(
         "finished": False,
         "samples": data.pairs.samples,
         "recordings": data.pairs.shards.summary["recordings"],
+        "query_dimensions": module.query_dimensions,
         "steps_per_epoch": data.pairs.steps_per_epoch,
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
         "precision": "bf16" if uses_bf16(module.encoder.precision, device) else "fp32",

@@ -26,7 +26,8 @@ def call_strength(picture: np.ndarray, grid: AnyGrid) -> np.ndarray:
     if isinstance(grid, Grid):
         # Few bats call under 15 kHz, and crickets, wind and footsteps all do.
         split = int(np.clip((_INSECT_BAND_HZ - grid.low_hz) / grid.row_hz, 1, SIZE - 3))
-        peak = np.maximum(box[:, split:].max(axis=1), box[:, :split].max(axis=1) * _INSECT_HANDICAP)
+        handicap = 1 if grid.is_audible else _INSECT_HANDICAP
+        peak = np.maximum(box[:, split:].max(axis=1), box[:, :split].max(axis=1) * handicap)
         return (peak / (9 * CALL_DB * 255 / grid.range_db)).astype(np.float32)
     # With no known scale, a call is what stands well clear of the quieter columns' peaks.
     peak = box.max(axis=1)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from batfm.errors import BatfmError
 from batfm.formats.config import Section, build, parse_override, validate
 
 SIZE = 224  # rows of a spectrogram, and the side of a patch
@@ -19,6 +20,16 @@ class Grid(Section):
     """The centre of the bottom row."""
     range_db: Annotated[float, Field(ge=20, le=120)] = 60.0
     """Pixel 255 is this far above the background of its row."""
+
+    @property
+    def is_audible(self) -> bool:
+        """Whether an ordinary recorder fills it."""
+        return self.low_hz + SIZE * self.row_hz <= 24_000
+
+    @property
+    def assumed_expansion(self) -> float | None:
+        """A slow header rate is suspect for bats, and simply true for audible sound."""
+        return 1 if self.is_audible else None
 
     @property
     def first_bin(self) -> int:
@@ -48,12 +59,19 @@ class ImageScale(Section):
 
 
 AnyGrid: TypeAlias = Grid | ImageScale
+GRIDS = {"bats": Grid(), "audible": Grid(hop_s=0.005, row_hz=50, low_hz=100)}
 
 
 def chosen_grid(choice: Grid | str) -> Grid:
-    """From changes to the default one, as in `hop_s=0.001,range_db=40`."""
+    """From a preset's name, or changes to the default one, as in `hop_s=0.001,range_db=40`."""
     if isinstance(choice, Grid):
         return choice
+    if "=" not in choice:
+        if choice.casefold() not in GRIDS:
+            raise BatfmError(
+                f"--grid {choice}: write {' or '.join(GRIDS)}, or changes as key=value"
+            )
+        return GRIDS[choice.casefold()]
     return build(Grid, dict(parse_override(part).popitem() for part in choice.split(",")))
 
 

@@ -22,7 +22,8 @@ def pictures(
 ) -> Iterator[np.ndarray]:
     """Yield the recording in consecutive segments, each (SIZE, columns)."""
     if not is_image(entry.path):
-        with open_recording(entry, time_expansion) as recording:
+        assumed = grid.assumed_expansion if isinstance(grid, Grid) else None
+        with open_recording(entry, time_expansion or assumed) as recording:
             if isinstance(grid, ImageScale):
                 raise BadRecording("this is audio, but the model or shards take images only")
             yield from spectrogram(recording, grid)

@@ -1,0 +1,28 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from batfm.storage.atomic import atomic_write
+
+
+@contextmanager
+def write_csv(path: Path, titles: Sequence[str]) -> Iterator[Callable[..., None]]:
+    """Gives a function that takes a row's cells. None is an empty cell."""
+    with atomic_write(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        writer = csv.writer(text)
+        writer.writerow(titles)
+        try:
+            yield lambda *cells: writer.writerow(map(_cell, cells))
+        finally:
+            text.detach()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or it would be a formula
+    return round(value, 5) if isinstance(value, float) else value

@@ -1,0 +1,1 @@
+"""What an ecologist asks of recordings: buzzes, passes and call events."""
