@@ -18,7 +18,7 @@ def add_calls(samples, start_s, end_s, interval_s=0.09, hz=45_000):
 
 
 def add_capture(samples, start_s):
-    """An approach, and a buzz whose last 12 pulses are 5.5 ms apart. Returns the time of the last."""
+    """An approach, and a buzz whose last 12 pulses are 5.5 ms apart. Returns the last's time."""
     time_s = start_s
     for interval_ms in (80, 70, 55, 40, 30, 22, 16, 13, 11, 9.5, 8.5, 7.5, 6.7, 6):
         add_sweep(samples, time_s, min(0.004, interval_ms / 4000), 70_000, 42_000, 0.1)

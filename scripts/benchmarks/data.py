@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import webdataset
-from benchmarks.measure import SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
+from benchmarks.measure import ALLOCATOR, SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
 
 import batfm
 from batfm.formats.manifest import Entry, Manifest
 from batfm.parallel import cores, map_recordings
-from batfm.spectrogram.pictures import pictures
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
+from batfm.spectrogram.pictures import pictures
 
 # title: the job in audio_peers.py, and the option that names its Python
 AUDIO_PEERS = {
@@ -104,7 +104,7 @@ def _beside_peers(
                 print(f"\n{title} is left out; pass --{option} PYTHON to add it.")
             elif factor == 1 or job not in _TOO_SLOW_TO_REPEAT:
                 peer = [python, SCRIPTS / "audio_peers.py", job, many, cores()]
-                seconds, peak_mb = run(*peer, OMP_NUM_THREADS="1")
+                seconds, peak_mb = run(*peer, OMP_NUM_THREADS="1", **ALLOCATOR)
                 theirs[title] = Rate(audio_s / float(seconds), peak_mb)
         name, called_s = command(many)[0], fastest_s(lambda many=many: call(many))
         started = time.perf_counter()

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from batfm.formats.manifest import Manifest, write_manifest
 
 SCRIPTS = Path(__file__).parent
+# The allocator setting that batfm makes for itself helps any peer.
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 # A child's peak counts what its parent held at the fork, so a small process starts it.
 _PEAK = """import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])

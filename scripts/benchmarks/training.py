@@ -15,7 +15,7 @@ import numpy as np
 import timm
 import torch
 import webdataset
-from benchmarks.measure import SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
+from benchmarks.measure import ALLOCATOR, SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
 from benchmarks.reference_recipe import TwoViews
 
 import batfm
@@ -36,10 +36,8 @@ def reference(
     """The warm-up uses up what the workers made while the first step was slow."""
     sizes = ["--batch", batch, "--steps", steps, "--warmup", max(2 * workers + 5 * ON_GPU, 2)]
     script = [sys.executable, SCRIPTS / "reference_recipe.py", recipe, shards, *sizes, *more]
-    # On a CPU, the allocator setting that batfm makes for itself helps any recipe.
-    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
     arguments = ["--backbone", backbone, "--workers", workers]
-    last, peak_mb = run(*script, *arguments, **(allocator if recipe != "plain" else {}))
+    last, peak_mb = run(*script, *arguments, **(ALLOCATOR if recipe != "plain" else {}))
     return Rate(float(last), peak_mb)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from batfm.allocator import keep_some_freed_memory
 from batfm.errors import BadRecording
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ def map_recordings(
         except BadRecording as error:
             return item, BadRecording(str(error))  # without the traceback, which holds arrays
 
+    keep_some_freed_memory()
     workers = workers or min(cores(), 16)
     pending: deque[Future[tuple[T, R | BadRecording]]] = deque()
     with ThreadPoolExecutor(workers) as pool:

@@ -23,7 +23,7 @@ def test_a_row_a_recording_is_the_weighted_mean_of_its_patches(run, survey, tmp_
         patches = cut_patches(entry(tmp_path / path), encoder.grid)
         each = encoder.cpu()(torch.from_numpy(patches.pixels)[:, None]).detach()
         mean = np.average(each, axis=0, weights=np.square(patches.scores))
-        np.testing.assert_allclose(vector, mean, atol=1e-3)
+        np.testing.assert_allclose(vector, mean / np.linalg.norm(mean), atol=1e-4)
 
 
 def test_a_model_trained_on_images_takes_images_and_refuses_audio(survey, tmp_path):

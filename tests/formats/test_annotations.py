@@ -11,8 +11,8 @@ from batfm.formats.raven import write_raven
 
 RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)\tAnnotation"
 FORMS = {
-    "A.Table.1.selections.txt": f"{RAVEN}\n1\tWaveform 1\t10\t12.5\tbuzz\n1\tSpectrogram 1\t10\t12.5\tbuzz",
-    "many.txt": f"{RAVEN}\tBegin Path\tFile Offset (s)\n1\tS\t310\t312.5\tbuzz\tC:\\bats\\a.WAV\t10",
+    "A.Table.1.selections.txt": f"{RAVEN}\n1\tW\t10\t12.5\tbuzz\n1\tS\t10\t12.5\tbuzz",
+    "many.txt": f"{RAVEN}\tBegin Path\tFile Offset (s)\n1\tS\t310\t312.5\tbuzz\tC:\\x\\a.WAV\t10",
     "a.txt": "10,000000\t12,500000\tbuzz\r\n\\\t2000,0\t4000,0\r\n\r\n",
     "true-times.csv": "My buzzes\n\nPath;Start_s;End_s;Label\na.wav;1;1,25;buzz\n",
 }

@@ -22,6 +22,8 @@ _BOTTOM_ROW, _WARP_OFFSET = 216, 60  # on the default grid, rows are even in log
 class PlainFrontEnd(nn.Module):
     """The whole patch, averaged down to `side`."""
 
+    gives_unit_length = False
+
     def __init__(self, side: int) -> None:
         super().__init__()
         self.side, self.columns = side, SIZE
@@ -47,6 +49,7 @@ class CallFrontEnd(nn.Module):
     The noise tells recorders apart and the peak tells distance, so neither reaches the network.
     """
 
+    gives_unit_length = True  # of a recording's embedding, whose length says little of species
     row_weights: Tensor
     column_weights: Tensor
     window_weights: Tensor

@@ -1,7 +1,5 @@
 """The device, the precision and the allocator settings that a job runs with."""
 
-import ctypes
-import platform
 from typing import Literal, TypeAlias
 
 import torch
@@ -10,7 +8,6 @@ from batfm.errors import BatfmError
 
 Accelerator: TypeAlias = Literal["auto", "cpu", "cuda"]
 Precision: TypeAlias = Literal["auto", "bf16", "fp32"]
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def pick_device(accelerator: str) -> torch.device:
@@ -31,15 +28,3 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks for the rest of this process.
-
-    By default it hands each activation back to the kernel and faults it in again on the next
-    step, which takes a quarter of a CPU step.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +27,9 @@ class Embedded:
     measured: np.ndarray | None
 
 
+Result = Embedded | BadRecording
+
+
 def embed_entries(
     encoders: Sequence["Encoder"],
     entries: Iterable[Entry],
@@ -33,7 +37,7 @@ def embed_entries(
     time_expansion: float | None = None,
     workers: int | None = None,
     measure: Callable[[Patches], np.ndarray] | None = None,
-) -> Iterator[tuple[Entry, Embedded | BadRecording]]:
+) -> Iterator[tuple[Entry, Result]]:
     """The encoders share a front end and one reading, and their vectors lie end to end.
 
     Batches have one size, so no row depends on its neighbours.
@@ -43,13 +47,19 @@ def embed_entries(
     dimensions = sum(encoder.dimensions for encoder in encoders)
     batch = np.zeros((size, SIZE, front_end.columns), np.uint8)
     owners: list[tuple[Embedded, float]] = []  # of each patch in the batch, and its share
-    waiting: deque[tuple[Entry, Embedded | BadRecording]] = deque()
+    waiting: deque[tuple[Entry, Result]] = deque()
 
     def flush() -> None:
         vectors = np.hstack([network(batch) for network in networks])
         for (owner, share), vector in zip(owners, vectors, strict=False):
             np.add(owner.vector, vector * share, out=owner.vector)
         owners.clear()
+
+    def finished(entry: Entry, result: Result) -> tuple[Entry, Result]:
+        if isinstance(result, Embedded) and front_end.gives_unit_length:
+            for part in np.split(result.vector, len(encoders)):
+                part /= max(np.linalg.norm(part), 1e-30)
+        return entry, result
 
     def cut(entry: Entry) -> tuple[Embedded, np.ndarray, np.ndarray]:
         found = cut_patches(entry, grid, time_expansion=time_expansion)
@@ -69,7 +79,7 @@ def embed_entries(
                 if len(owners) == size:
                     flush()
         while waiting and not (owners and waiting[0][1] is owners[0][0]):
-            yield waiting.popleft()
+            yield finished(*waiting.popleft())
     if owners:
         flush()
-    yield from waiting
+    yield from starmap(finished, waiting)

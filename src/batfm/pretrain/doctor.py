@@ -11,7 +11,8 @@ from typing import Any
 import psutil
 import torch
 
-from batfm.models.hardware import keep_freed_memory, pick_device
+from batfm.allocator import keep_freed_memory
+from batfm.models.hardware import pick_device
 from batfm.parallel import cores
 from batfm.pretrain.config import TrainerConfig, load_config
 from batfm.pretrain.data import Batch, Pairs

@@ -14,8 +14,8 @@ import torch
 from lightning import Callback, Trainer
 from lightning.fabric.plugins.environments import LightningEnvironment
 
+from batfm.allocator import keep_freed_memory
 from batfm.formats.run import Run
-from batfm.models.hardware import keep_freed_memory
 from batfm.pretrain.callbacks import Checkpoints, Every, Health, Logs, Throughput
 from batfm.pretrain.config import TrainConfig, TrainerConfig
 from batfm.pretrain.evaluation import Probe, Validation

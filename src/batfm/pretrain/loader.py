@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from batfm.allocator import keep_freed_memory
 from batfm.errors import BatfmError
-from batfm.models.hardware import keep_freed_memory
 from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.interruption import outlast_signal
 from batfm.storage.paths import is_s3

@@ -1,6 +1,7 @@
 """Measure each pulse train, and say in `CUES` how much it behaves like a feeding buzz."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -29,7 +30,8 @@ CUES = {
     "tail": "it is only the dying echo of one call",
     "clicks": "its pulses reach below any bat's",
 }
-_MIN_EVIDENCE = 5.0
+_MIN_EVIDENCE = 6.0
+_FAINTEST = 13  # a band's level; it is 7 in noise
 _LOW_ROWS = 50  # up to 33 kHz
 _ENDING = 6  # pulses
 
@@ -52,7 +54,8 @@ def candidates(sound: Sound, calls: Calls, offset: int) -> list[Candidate]:
     """`offset` is the picture's first column in its recording."""
     trains = [train for train in find_trains(sound) if _evidence(train) > _MIN_EVIDENCE]
     facts = np.array([(*t.pulses[[0, -1]], t.bands[-1], _evidence(t), _pace(t)) for t in trains])
-    return [_measured(train, sound, calls, facts, offset) for train in trains]
+    is_heard = (_quantile(sound.levels[t.bands, t.pulses][-10:]) > _FAINTEST for t in trains)
+    return [_measured(train, sound, calls, facts, offset) for train in compress(trains, is_heard)]
 
 
 def _evidence(train: Train) -> float:
@@ -61,6 +64,11 @@ def _evidence(train: Train) -> float:
 
 def _pace(train: Train) -> float:
     return float(np.diff(train.pulses[-_ENDING:]).mean())
+
+
+def _quantile(values: np.ndarray, share: float = 0.5) -> float:
+    """NumPy's own takes thirty times as long on a dozen values."""
+    return float(np.sort(values)[round(share * (len(values) - 1))])
 
 
 def _ramp(value: float, zero: float, one: float) -> float:
@@ -72,7 +80,7 @@ def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset
     first, last, band = int(pulses[0]), int(pulses[-1]), int(train.bands[-1])
     paces = np.convolve(gaps, np.ones(4) / 4, "valid")
     low_khz, high_khz, end_khz, peaks = _spectrum(train, sound)
-    end_level, during = np.median(peaks[-_ENDING:]), calls.between(pulses[len(pulses) // 3], last)
+    end_level, during = _quantile(peaks[-_ENDING:]), calls.between(pulses[len(pulses) // 3], last)
     before = calls.between(first - 900, first - 6)
     is_same_bat = (before.khz > end_khz - 8) & (before.khz < 2.5 * end_khz + 15)
     steps = np.diff(before.columns[is_same_bat], append=first)
@@ -88,30 +96,30 @@ def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset
     levels = sound.levels[train.bands, pulses]
     lead_in = sound.levels[band, max(first - 40, 0) : first + 1].max()
     quickening = _ramp(paces[: paces.argmin() + 1].max() / paces[-2:].mean(), 1.05, 1.45)
-    quickening *= _ramp(np.median(train.clarity[: len(pulses) // 2]), 2, 4)  # noise shrinks too
-    loudest = np.percentile(sound.picture[max(first - 60, 0) : last, :_LOW_ROWS].max(1), 70)
+    quickening *= _ramp(_quantile(train.clarity[: len(pulses) // 2]), 2, 4)  # noise shrinks too
+    loudest = _quantile(sound.picture[max(first - 60, 0) : last, :_LOW_ROWS].max(1), 0.7)
     usual = calls.between(first - 1200, first - 120).levels.max(initial=0)
     cues = {
         "clarity": _ramp(np.log(_evidence(train)), np.log(5), np.log(30)),
         "evenness": _ramp(np.mean(abs(np.diff(gaps[-12:])) / gaps[-12:][1:]), 0.13, 0.05),
         "steadiness": _ramp(np.mean(abs(np.diff(np.log(levels + 5)))), 0.35, 0.15),
-        "presence": _ramp(np.percentile(levels[-10:], 30), 10, 22),
+        "presence": _ramp(_quantile(levels[-10:], 0.3), 10, 22),
         "burst": _burst(sound.levels[band], pulses),
-        "speed": _ramp(paces.min(), 25, 13) * _ramp(np.median(gaps), 8, 9.7),
+        "speed": _ramp(paces.min(), 25, 13) * _ramp(_quantile(gaps), 8, 9.7),
         "quickening": quickening,
         "falling": max(
             _ramp(BANDS_KHZ[train.bands[0]].mean() / BANDS_KHZ[band].mean(), 1, 1.5),
-            _ramp(np.median(before.khz[is_same_bat]) / end_khz, 1.05, 1.4) if len(steps) else 0,
+            _ramp(_quantile(before.khz[is_same_bat]) / end_khz, 1.05, 1.4) if len(steps) else 0,
         ),
         "approach": _ramp(len(steps), 0, 3) * (0.4 + 0.6 * _hastens(steps)),
         "fainter": _ramp(call_level - end_level, 0, 40),
         "pause": _ramp(CONTEXT if pause is None else pause, 60, 160),
         "repeats": _ramp(len(np.unique(starts[is_rival] // 200)), 0.5, 3),
-        "interrupted": _ramp(np.count_nonzero(during.levels > np.median(peaks) + 45), 0, 2),
+        "interrupted": _ramp(np.count_nonzero(during.levels > _quantile(peaks) + 45), 0, 2),
         "shouted": _ramp(loudest - usual, -50, -15) * _ramp(loudest, 95, 130),
-        "plodding": _ramp(np.median(gaps), 13.2, 15.5) * (1 - quickening),
+        "plodding": _ramp(_quantile(gaps), 13.2, 15.5) * (1 - quickening),
         "endless": _ramp(np.count_nonzero(gaps < 1.25 * paces.min()), 30, 60),
-        "tail": _ramp(max(lead_in, levels[0]) / max(np.median(levels[1:]), 1), 1.3, 2)
+        "tail": _ramp(max(lead_in, levels[0]) / max(_quantile(levels[1:]), 1), 1.3, 2)
         * _ramp(len(pulses), 14, 8),
         "clicks": _ramp(_low_ripple(train, sound) / max(levels.mean(), 1), 0.2, 0.6),
     }
@@ -131,7 +139,7 @@ def _burst(level: np.ndarray, pulses: np.ndarray) -> float:
     start, end = pulses[-min(len(pulses), 10)], pulses[-1]
     halves = np.array_split(level[start:end], 2)
     sides = level[max(pulses[0] - 160, 0) : max(pulses[0] - 60, 1)], level[end + 120 : end + 220]
-    around = max(np.median(side) for side in sides if len(side))
+    around = max(_quantile(side) for side in sides if len(side))
     inside = min(half.mean() for half in halves)
     return (
         _ramp(inside / (around + 3), 1.3, 2.5)

@@ -11,6 +11,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torchvision.ops import sigmoid_focal_loss
 
+from batfm.allocator import keep_freed_memory
 from batfm.augment.dual_view import SpectrogramDualView
 from batfm.augment.policy import Policy
 from batfm.augment.torch_backend import pack
@@ -23,7 +24,6 @@ from batfm.formats.inputs import Inputs, Source
 from batfm.formats.manifest import Entry
 from batfm.formats.species import merge_spellings
 from batfm.models.encoder import Encoder
-from batfm.models.hardware import keep_freed_memory
 from batfm.models.loading import Model, baseline, load
 from batfm.parallel import map_recordings
 from batfm.pretrain.optimizer import OptimizerConfig, build_optimizer, learning_rate

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
 
 from batfm.spectrogram.grid import SIZE, Grid
 
@@ -56,7 +55,8 @@ class Sound:
         levels = np.empty((len(BANDS_KHZ), len(picture)), np.float32)
         for at in range(0, len(picture), 256):  # small products stay in the cache, on one thread
             levels[:, at : at + 256] = _BAND_WEIGHTS @ picture[at : at + 256].T.astype(np.float32)
-        around = uniform_filter1d(levels, 11)
+        padded = np.pad(levels, ((0, 0), (5, 5)), "edge")
+        around = sum(padded[:, n : n + len(picture)] for n in range(11)) / np.float32(11)
         # Half of plain noise is clipped to zero, so echoes and insects flicker more than it does.
         flicker = _NOISE_SD * np.clip(0.72 + around / 22, 1, 2.3)
         return cls(picture, levels, (levels - around) / flicker)
