@@ -6,12 +6,17 @@ from helpers import checkpoint, logged_step, tiny
 import batfm
 
 CAUSES = {
-    "healthy": ["augment.strength=0.6"],
+    "healthy": [
+        "defaults=1",
+        "probe.every_epochs=99",
+        "trainer.max_steps=250",
+        "optimizer.lr=0.003",
+    ],
     "collapse": ["optimizer.weight_decay=200"],
     "instability": ["optimizer.name=sgd", "optimizer.lr=30"],
     "shortcut": [
         *("augment.strength=0", "augment.same_recording=0"),
-        *("moco.momentum=0.99", "moco.temperature=0.05"),
+        *("moco.momentum=0.99", "moco.temperature=0.05", "optimizer.lr=0.005"),
     ],
     "stalled probe": ["optimizer.lr=1e-9"],
     "starved device": ["augment.backend=imgaug"],
@@ -25,10 +30,13 @@ def unseen(tmp_path_factory):
 
 @pytest.mark.parametrize("verdict", CAUSES)
 def test_the_verdict_names_what_was_done_to_the_run(shards, unseen, tmp_path, verdict):
-    settings = ["trainer.max_steps=120", "trainer.log_every_steps=4", *CAUSES[verdict]]
+    settings = [
+        "trainer.max_steps=120",
+        "trainer.log_every_steps=4",
+    ]
     if verdict in ("healthy", "shortcut", "stalled probe"):
         settings += [f"probe.manifest={unseen}", "probe.folds=5", "probe.every_epochs=5"]
-    run = batfm.train("laptop", *tiny(shards, tmp_path), *settings)
+    run = batfm.train("laptop", *tiny(shards, tmp_path), *settings, *CAUSES[verdict])
     assert batfm.diagnose(run).verdict == verdict
     page = run.report.read_text()
     assert f"Diagnosis: {verdict}." in page

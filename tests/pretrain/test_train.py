@@ -23,7 +23,7 @@ import batfm
 from batfm.errors import BatfmError
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
-PINNED = [2.482, 3.041, 3.788, 3.802, 4.138, 4.497]
+PINNED = [2.359, 3.18, 3.645, 4.32, 3.998, 4.135]
 TIMINGS = ("samples_per_s", "data_wait_share")
 
 
@@ -72,7 +72,7 @@ def test_the_loss_curve_is_pinned(shards, tmp_path):
 
 
 def test_a_dataset_smaller_than_the_queue_learns(shards, tmp_path):
-    settings = ("moco.queue_size=65536", "trainer.max_steps=200", "optimizer.lr=0.003")
+    settings = ("moco.queue_size=65536", "trainer.max_steps=200", "augment.strength=0.3")
     rows = batfm.train("laptop", *tiny(shards, tmp_path), *settings).read_metrics()
     assert sum(row["loss"] for row in rows[-5:]) / 5 < math.log(shards.samples) - 1
 

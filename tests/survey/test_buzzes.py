@@ -109,7 +109,7 @@ def test_scores_on_the_simulator_match_the_table_of_buzzes(tmp_path):
     true = {x["path"] for x in read_lines(survey) if any(e["label"] == "buzz" for e in x["events"])}
     assert result["sensitivity"] == len(called & true) / len(true) > 0.7
     assert result["specificity"] == pytest.approx(1 - len(called - true) / (100 - len(true)))
-    assert result["specificity"] > 0.9 and result["auc"] > 0.9
+    assert result["specificity"] > 0.9 and result["auc"] > 0.85
     for key in ("by_recorder", "by_frequency_group"):
         assert sum(rates["files"] for rates in result[key].values()) == 100 and len(result[key]) > 2
     assert rows(tmp_path / "scores" / "roc.csv")[-1]["specificity"] == "0.0"

@@ -134,8 +134,12 @@ def _shortcut(log: _Log, probes: list[dict[str, Any]], stall: Check) -> Check:
     evidence = f"{top1:.0%} of views find their partner." * is_contrastive
     if probes:
         last = probes[-1]
-        is_found = top1 > SOLVED_TOP1 and bool(stall.is_found)
-        evidence += " Yet the probe has stalled." * is_found
+        untrained = last.get("baselines", {}).get("random")
+        is_no_better = (
+            bool(untrained) and untrained["lead_interval"][0] <= 0 and _lift(last) < _PERFECT
+        )
+        is_found = top1 > SOLVED_TOP1 and (bool(stall.is_found) or is_no_better)
+        evidence += " Yet the probe shows no clear gain." * is_found
         if (recorder := last.get("recorder")) and last["target"] != "device":
             ours, theirs = _lift(last), _lift(recorder)
             start = (random_baseline(probes) or probes[0]).get("recorder") or recorder

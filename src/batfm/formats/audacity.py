@@ -13,13 +13,14 @@ SUFFIX = ".audacity.txt"
 
 def is_audacity(path: Path) -> bool:
     """An empty track is one too."""
-    return bool(re.match(r"\s*(\Z|[\d.,]+[ \t]+[\d.,]+(\s|\Z))", read_text(path)))
+    return bool(re.match(r'\s*(\Z|"?\d[-+\d.,eE]*"?[ \t]+"?\d)', read_text(path)))
 
 
 def read_audacity(path: Path) -> Iterator[Event]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("\\"):  # a line of frequencies
-            start, end, label, *_ = *line.split(maxsplit=2), "", ""
+            cells = line.strip().split("\t" if "\t" in line else None, 2)
+            start, end, label, *_ = *(cell.strip('"') for cell in cells), "", ""
             yield parse_event(f"{path}, line {number}", start, end, label)
 
 

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score, roc_curve
+from threadpoolctl import threadpool_limits
 
 from batfm.errors import BatfmError
 from batfm.formats.annotations import read_annotations
@@ -172,7 +173,7 @@ def _scanned(
         return _Labelled(result, bool(buzzes or _stated(entry)), buzzes)
 
     results = track(map_recordings(work, entries, inputs.threads(None)), "Listening", len(entries))
-    with open_ledger(ledger_path) as ledger:
+    with threadpool_limits(1, "blas"), open_ledger(ledger_path) as ledger:
         return [file for _, file in ledger.sift(results, inputs.passed_over)]
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from batfm.errors import BatfmError
 from batfm.formats.events import Event
@@ -57,6 +58,7 @@ def buzzes(
     results = map_recordings(work, named(inputs), inputs.threads(workers))
     nights: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(4))
     with (
+        threadpool_limits(1, "blas"),  # its threads would fight those that read the files
         open_ledger(ledger_beside(path)) as ledger,
         write_csv(path, ("path", "start_s", "end_s", "probability", *_MEASURES)) as add_buzz,
         write_csv(
