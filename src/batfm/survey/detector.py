@@ -93,7 +93,8 @@ class Detector(nn.Module):
 
     def _event(self, run: _Run) -> Event:
         kind, hop_s = int(run.votes.argmax()), self.grid.hop_s
-        probability = run.peak * float(run.votes[kind] / run.votes.sum())
+        # Focal loss leaves doubtful sounds near a half. Squared, a half is the best threshold.
+        probability = (run.peak * float(run.votes[kind] / run.votes.sum())) ** 2
         start_s, end_s = (max(column - 0.5, 0) * hop_s for column in (run.first, run.stop))
         return Event(start_s, end_s, self.config.classes[kind], probability=probability)
 

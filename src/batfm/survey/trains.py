@@ -81,13 +81,11 @@ def find_trains(sound: Sound) -> list[Train]:
     ahead = sliding_window_view(worth, _REACH, 1)
     seeds: list[tuple[float, int, int, int]] = []
     for at in range(0, len(bands), 256):
-        band, column = bands[at : at + 256], columns[at : at + 256] + 1
-        fits = ahead[band, column] @ _COMB_WEIGHTS
+        places = bands[at : at + 256], columns[at : at + 256] + 1
+        fits = ahead[places] @ _COMB_WEIGHTS
         combs = fits.argmax(1)
         best = fits[np.arange(len(fits)), combs]
-        seeds += zip(
-            *(x[best > _COMB_Z].tolist() for x in (best, band, column, combs)), strict=True
-        )
+        seeds += zip(*(x[best > _COMB_Z].tolist() for x in (best, *places, combs)), strict=True)
     trains, taken = [], np.zeros(worth.shape, bool)
     for _, band, column, comb in sorted(seeds, reverse=True):
         pulses = column + np.array(_COMBS[comb])
