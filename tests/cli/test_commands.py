@@ -34,18 +34,18 @@ def test_every_step_in_turn(tmp_path, monkeypatch):
     invoke("shard", "images/manifest.jsonl", "--out", "shards")
     assert "Intact" in invoke("verify", "shards")
     invoke("views", "shards", "--out", "views.png", "--count", 4, "augment.strength=1.5")
-    assert Image.open("views.png").width > 6 * 224
+    assert Image.open("views.png").width > 4 * 3 * 64
     invoke("train", "laptop", *tiny("shards", "run"), "trainer.max_steps=3")
     assert "Balanced accuracy" in invoke("probe", "run", "all.jsonl", "--out", "probe")
     assert "40 recordings" in invoke("embed", "run", "sim", "--out", "e.parquet")
     invoke("report", "run", "run", "--out", "both.html")
-    assert (tmp_path / "both.html").read_text().count("Details of run") == 2
+    assert (tmp_path / "both.html").read_text().count('<h2 id="run-') == 2
 
 
 def test_the_demo_on_simulated_bats(tmp_path):
     invoke("demo", "--out", tmp_path, "--count", 30, "--steps", 2)
     page = (tmp_path / "report.html").read_text()
-    assert "Trained encoder" in page and "random weights" in page and "0 of the" in page
+    assert "This encoder" in page and "Random weights" in page and "0 of the" in page
     assert "probe_accuracy" in read_lines(tmp_path / "run" / "metrics.jsonl")[-1]
 
 

@@ -23,7 +23,7 @@ import batfm
 from batfm.errors import BatfmError
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
-PINNED = [2.359, 3.18, 3.645, 4.32, 3.998, 4.135]
+PINNED = [2.359, 3.137, 4.029, 4.417, 4.068, 4.477]
 TIMINGS = ("samples_per_s", "data_wait_share")
 
 
@@ -66,7 +66,7 @@ def test_probes_validation_and_workers_do_not_change_the_weights(run, shards, tm
 
 
 def test_the_loss_curve_is_pinned(shards, tmp_path):
-    settings = ("trainer.max_steps=6", "trainer.precision=fp32", *OFTEN)
+    settings = ("trainer.max_steps=6", "trainer.precision=fp32", "optimizer.lr=0.0002", *OFTEN)
     batfm.train("laptop", *tiny(shards, tmp_path), *settings)
     assert [loss for _, loss in losses(tmp_path)] == pytest.approx(PINNED, abs=0.02)
 

@@ -28,7 +28,11 @@ _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL = _PACKAGE / "presets"
 PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "configs"
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
-FullPath = Annotated[Path, AfterValidator(lambda path: Path(full_path(local(path))))]
+FullPath = Annotated[
+    Path,
+    BeforeValidator(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x),
+    AfterValidator(lambda path: Path(full_path(local(path)))),
+]
 Location = Annotated[  # a path or an `s3://` URL
     str, BeforeValidator(lambda x: full_path(x) if isinstance(x, str | os.PathLike) else x)
 ]
