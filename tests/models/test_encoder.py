@@ -5,7 +5,7 @@ import pytest
 import timm
 import torch
 import torchvision
-from helpers import absolute_lines
+from helpers import absolute_lines, cli
 from safetensors.torch import save_file
 
 import batfm
@@ -67,6 +67,14 @@ def test_a_run_can_start_from_a_checkpoint(run):
 def test_an_offline_imagenet_start_says_what_to_do():
     with pytest.raises(BatfmError, match=r"set model\.init to a weights file"):
         build_backbone("test_resnet", "imagenet")
+
+
+def test_an_unreachable_hub_is_not_retried(survey, tmp_path, monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    errors = cli("embed", "imagenet:test_resnet", survey, "--out", tmp_path / "e.parquet").stderr
+    assert "cannot get ImageNet weights" in errors and "Retry" not in errors
 
 
 def test_a_mistyped_backbone_is_suggested():

@@ -1,12 +1,16 @@
 """Any timm or torchvision network, with one input channel and no classifier."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 import torchvision
+from huggingface_hub import constants as hub
+from huggingface_hub import get_session
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -24,7 +28,8 @@ def build_backbone(
     is_torchvision = _is_torchvision(name)
     build = _torchvision if is_torchvision else _timm
     try:
-        backbone = build(name.removeprefix(TORCHVISION), init == "imagenet", **arguments)
+        with _cache_alone_if_offline() if init == "imagenet" else nullcontext():
+            backbone = build(name.removeprefix(TORCHVISION), init == "imagenet", **arguments)
     except Exception as error:  # each downloader has its own errors
         if init != "imagenet":
             raise BatfmError(f"cannot build {name}: {_first_line(error)}") from None
@@ -50,6 +55,21 @@ def features(backbone: nn.Module, images: Tensor) -> Tensor:
         is_channels_last = getattr(backbone, "output_fmt", "NCHW") == "NHWC"
         return found.permute(0, 3, 1, 2) if is_channels_last else found
     return backbone.forward_head(found, pre_logits=True)  # type: ignore[operator]
+
+
+@contextmanager
+def _cache_alone_if_offline() -> Iterator[None]:
+    """On a compute node with no network, the hub's client would retry for most of a minute."""
+    was_offline = hub.HF_HUB_OFFLINE
+    try:
+        if not was_offline:
+            get_session().head(hub.ENDPOINT, timeout=10)
+    except Exception:  # of whichever HTTP library the client uses
+        hub.HF_HUB_OFFLINE = True
+    try:
+        yield
+    finally:
+        hub.HF_HUB_OFFLINE = was_offline
 
 
 def _is_torchvision(name: str) -> bool:
