@@ -34,7 +34,7 @@ def annotated(folder, scale=1):
             {"label": label, "start_s": s * scale, "end_s": (s + TONES[label][1]) * scale}
             for s, label in events
         ]
-        lines.append({"path": path.name, "events": listed, "label": "kind"})
+        lines.append({"path": path.name, "events": listed, "label": "kind", "group": n})
     return write_lines(folder / "m.jsonl", lines)
 
 
