@@ -62,11 +62,15 @@ class Pairs:
         self.shards, self.front_end, self.views = shards, front_end, views
         self.batch_size, self.seed = config.batch_size, seed
         self.rank, self.world_size = 0, 1
-        self._subset, self.is_sparse = None, config.one_patch_a_recording
+        self._subset = None
         if config.one_patch_a_recording:
             self._subset = np.flatnonzero(shards.index["patch"] == 0)
         self.samples = len(shards.index if self._subset is None else self._subset)
         self._reader: ShardReader | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self._subset is not None
 
     @property
     def steps_per_epoch(self) -> int:

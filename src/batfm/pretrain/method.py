@@ -12,7 +12,12 @@ from torch import Tensor, nn
 from batfm.models.encoder import Encoder
 from batfm.pretrain.data import Batch, Pairs
 from batfm.pretrain.graphs import Graphs
-from batfm.pretrain.optimizer import OptimizerConfig, build_optimizer, learning_rate
+from batfm.pretrain.optimizer import (
+    OptimizerConfig,
+    build_optimizer,
+    learning_rate,
+    set_learning_rate,
+)
 from batfm.spectrogram.grid import SIZE
 
 Measures = dict[str, Tensor]  # `loss`, `queries` (a unit vector a sample), and any other scalars
@@ -88,8 +93,7 @@ class Method(LightningModule):
         generator = generators[self.device.index] if self.on_gpu else torch.default_generator
         generator.manual_seed(int(seed.generate_state(1)[0]))
         self.lr = learning_rate(self.optimizer_config, self.step, self.total_steps)
-        for group in self.optimizer.param_groups:
-            group["lr"].fill_(self.lr)
+        set_learning_rate(self.optimizer, self.lr)
 
         self.graphs.next_step()
         taught = self.exchange(*self.graphs.run(self._teach, *batch))

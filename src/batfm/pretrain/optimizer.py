@@ -46,3 +46,9 @@ def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float
     warmup = min(config.warmup_steps, total_steps // 10)
     # Lightly's schedule is zero at its last step, which would waste that step.
     return cosine_warmup_schedule(step, total_steps + 1, config.lr, 0, warmup, 0)
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    """In place, since `build_optimizer` made each group's rate a tensor."""
+    for group in optimizer.param_groups:
+        group["lr"].fill_(rate)

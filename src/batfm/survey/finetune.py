@@ -26,7 +26,12 @@ from batfm.formats.species import merge_spellings
 from batfm.models.encoder import Encoder
 from batfm.models.loading import Model, baseline, load
 from batfm.parallel import map_recordings
-from batfm.pretrain.optimizer import OptimizerConfig, build_optimizer, learning_rate
+from batfm.pretrain.optimizer import (
+    OptimizerConfig,
+    build_optimizer,
+    learning_rate,
+    set_learning_rate,
+)
 from batfm.progress import say, track
 from batfm.spectrogram.grid import Grid
 from batfm.storage.atomic import PathLike, local, write_json
@@ -220,8 +225,7 @@ def _trained(
         naming = cross_entropy(guesses, truth, ignore_index=NO_EVENT, reduction="none")
         loss = 8 * sigmoid_focal_loss(presence, is_on, alpha=0.6, gamma=1, reduction="mean")
         loss = loss + (naming.sum(1) / is_on.sum(1).clamp(min=1)).mean()
-        for group in optimizer.param_groups:
-            group["lr"].fill_(learning_rate(_OPTIMIZER, step, steps))
+        set_learning_rate(optimizer, learning_rate(_OPTIMIZER, step, steps))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -17,7 +17,7 @@ from batfm.survey.listening import Stretch
 from batfm.survey.trains import GRID
 
 SCORER_VERSION = 1
-# Set by reasoning about each cue, in log-odds, and not fitted to any recordings.
+# In log-odds. Set by hand for each cue, and adjusted on the recordings in docs/buzzes.md.
 BIAS = -16.2
 WEIGHTS = {
     **{"clarity": 5.5, "evenness": 2.5, "steadiness": 2.5, "presence": 2.5, "burst": 2},
