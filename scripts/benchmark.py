@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
 from benchmarks.data import audio, buzzes, embedding, memory, reading
+from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
 import batfm
@@ -15,6 +16,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
+        *(species, app),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }

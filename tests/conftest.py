@@ -1,13 +1,16 @@
 import os
+import shutil
 import uuid
 
 import boto3
 import pytest
 from faulty_s3 import FaultyProxy
-from helpers import tiny, upload
+from helpers import WHISTLERS, tiny, upload, whistler, write_lines
 from hypothesis import settings
 
 import batfm
+from batfm.models.encoder import ModelConfig
+from batfm.models.loading import baseline
 from batfm.storage import s3
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -26,6 +29,11 @@ os.environ |= {
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["BATFM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +57,60 @@ def run(survey, shards, tmp_path_factory):
         f"probe.manifest={survey}",
         *("probe.target=call_type", "probe.every_epochs=1", "trainer.max_epochs=2"),
     )
+
+
+@pytest.fixture(scope="session")
+def whistlers(tmp_path_factory):
+    """A manifest of three species that even random weights tell apart, at four sites."""
+    folder = tmp_path_factory.mktemp("whistlers")
+    lines = [
+        {"path": whistler(folder / f"{label}-{n}.wav", khz, seed=n).name, "label": label}
+        | {
+            "site": f"site {n % 4}",
+            "time": f"2024-06-1{n % 4}T22:0{n}:00",
+            "lat": 45.123,
+            "lon": -93.456,
+        }
+        for label, khz in WHISTLERS.items()
+        for n in range(8)
+    ]
+    return write_lines(folder / "manifest.jsonl", lines)
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    return baseline(ModelConfig(backbone="resnet10t", input_size=112))
+
+
+@pytest.fixture(scope="session")
+def head(encoder, whistlers, tmp_path_factory):
+    batfm.fit(encoder, whistlers, folder := tmp_path_factory.mktemp("head"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module at a time, since Playwright keeps an event loop running meanwhile."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    microphone = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet + microphone)
+
+
+@pytest.fixture
+def page(browser):
+    """Any script error, or request beyond this machine, fails the test."""
+    faults, local = [], ("http://127.0.0.1", "file:", "data:", "blob:")
+    with browser.new_context(viewport={"width": 1300, "height": 900}, locale="en-GB") as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith(local) or faults.append(r.url))
+        yield page
+    assert not faults
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Files built by hand, and real processes."""
 
+import csv
 import json
 import os
 import struct
@@ -17,6 +18,7 @@ from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.pictures import pictures
 
 BATFM = [sys.executable, "-m", "batfm"]
+WHISTLERS = {"LACI": 20, "LABO": 38, "PESU": 60}  # kHz
 
 
 def hiss(seconds, rate=256_000, seed=0, level=0.002):
@@ -53,6 +55,20 @@ def write_wav(path, samples=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(wav_bytes(samples, **options))
     return path
+
+
+def whistler(path, *khz, seed=0):
+    """Flat calls of about these pitches, in turn."""
+    rng, samples = np.random.default_rng(seed), hiss(0.6, seed=seed)
+    for n, start_s in enumerate([0.08, 0.2, 0.32, 0.44]):
+        hz, length_s = 1000 * khz[n % len(khz)] * rng.normal(1, 0.01), rng.uniform(0.007, 0.009)
+        samples = with_tones(samples, [start_s], hz, length_s)
+    return write_wav(path, samples)
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def guano_chunk(*lines):

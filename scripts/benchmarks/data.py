@@ -51,7 +51,7 @@ def reading(options: argparse.Namespace, manifest: Path, work: Path) -> None:
 
 def audio(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     out = work / "audio-shards"
-    _beside_peers(
+    beside_peers(
         options,
         manifest,
         AUDIO_PEERS,
@@ -60,12 +60,16 @@ def audio(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     )
 
 
+def laptop_model(manifest: Path, work: Path) -> Path:
+    """Its speed does not depend on how long it trained."""
+    paths = {"data.shards": batfm.shard(manifest, work / "model-shards"), "out": work / "model"}
+    return batfm.train("laptop", paths, "trainer.max_steps=2").folder
+
+
 def embedding(options: argparse.Namespace, manifest: Path, work: Path) -> None:
-    shards, out = batfm.shard(manifest, work / "embedding-shards"), work / "embeddings.parquet"
-    paths = {"data.shards": shards, "out": work / "embedding-run"}
-    model = batfm.train("laptop", paths, "trainer.max_steps=2").folder
+    model, out = laptop_model(manifest, work), work / "embeddings.parquet"
     encoder = batfm.load(model, accelerator="cpu")
-    _beside_peers(
+    beside_peers(
         options,
         manifest,
         EMBEDDING_PEERS,
@@ -89,7 +93,7 @@ def buzzes(options: argparse.Namespace, manifest: Path, work: Path) -> None:
         print(f"| {audio_s:,.0f} s | {drawn_s:.2f} | {found_s:.2f} | {found_s / drawn_s:.2f}× |")
 
 
-def _beside_peers(
+def beside_peers(
     options: argparse.Namespace,
     manifest: Path,
     peers: dict[str, tuple[str, str | None]],

@@ -39,13 +39,17 @@ def run_batfm(*arguments: object) -> tuple[str, float]:
     return run(sys.executable, "-m", "batfm", *arguments)
 
 
+def timed_s(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def fastest_s(work: Callable[[], object], reset: Callable[[], object] = bool) -> float:
     times = []
     for _ in range(3):
         reset()
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
+        times.append(timed_s(work))
     return min(times)
 
 

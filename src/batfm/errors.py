@@ -29,6 +29,17 @@ def exit_on_error() -> Iterator[None]:
         sys.exit(f"Error: {f'{error.filename}: {error.strerror}' if error.filename else error}")
 
 
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of what a plain install lacks."""
+    try:
+        yield
+    except ImportError as error:
+        raise BatfmError(
+            f'{purpose} needs an extra: pip install ".[{extra}]" in the batfm folder ({error})'
+        ) from None
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing when no choice is close."""
     by_lower = {choice.lower(): choice for choice in choices}

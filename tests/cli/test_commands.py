@@ -38,6 +38,12 @@ def test_every_step_in_turn(tmp_path, monkeypatch):
     invoke("train", "laptop", *tiny("shards", "run"), "trainer.max_steps=3")
     assert "Balanced accuracy" in invoke("probe", "run", "all.jsonl", "--out", "probe")
     assert "40 recordings" in invoke("embed", "run", "sim", "--out", "e.parquet")
+    assert "held-out recordings" in invoke("fit", "run", "all.jsonl", "--out", "head")
+    assert "40 recordings" in invoke("predict", "head", "sim", "--out", "species.csv")
+    assert "40 recordings" in invoke("activity", "all.jsonl", "--out", "activity.csv")
+    assert "40 vetted" in invoke("nabat", "all.jsonl", "--out", "nabat.csv")
+    (tmp_path / "names.csv").write_text("Code,Scientific name\nsimqca,Inventus primus\n")
+    assert "vetted" in invoke("darwin-core", "all.jsonl", "--out", "d.zip", "--names", "names.csv")
     invoke("report", "run", "run", "--out", "both.html")
     assert (tmp_path / "both.html").read_text().count('<h2 id="run-') == 2
 

@@ -48,3 +48,23 @@ def test_label_precedence(tmp_path):
         tmp_path / "in", tmp_path / "m.jsonl", labels=table, label_from_folder=True
     )
     assert [line["label"] for line in read_lines(done)] == ["HAND", "FILE", "AUTO", "pip", "HAND"]
+
+
+def test_labels_from_raven_and_audacity_files(tmp_path):
+    for name in "abc":
+        write_wav(tmp_path / "in" / f"{name}.wav")
+    (labels := tmp_path / "labels").mkdir()
+    (labels / "a.Table.1.selections.txt").write_text(
+        "Selection\tView\tBegin Time (s)\tEnd Time (s)\tType\tSpecies\n"
+        "1\tWaveform 1\t0.1\t0.2\tcall\tmylu\n1\tSpectrogram 1\t0.1\t0.2\tcall\tmylu\n"
+        "2\tWaveform 1\t0.2\t0.25\tbuzz\t\n"
+    )
+    (labels / "b.txt").write_text(
+        "0,1\t0,2\tEPFU\n\\\t20000\t40000\n0,2\t0,3\tnoise\n0,2\t0,3\tLano\n"
+    )
+    for source, expected in (
+        (labels, ["MYLU", ["EPFU", "LANO"], None]),
+        (labels / "a.Table.1.selections.txt", ["MYLU", None, None]),
+    ):
+        lines = read_lines(batfm.catalog(tmp_path / "in", tmp_path / "m.jsonl", labels=source).out)
+        assert [line.get("label") for line in lines] == expected

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
-from batfm.audio.metadata import Tags, read_tags
+from batfm.audio.metadata import Tags, describe, read_tags
 from batfm.audio.rate import true_rate_hz
 from batfm.audio.riff import Layout, read_layout
 from batfm.errors import BadRecording
@@ -88,15 +88,26 @@ class Recording:
     size_bytes: int
     tags: Tags
     _decoder: _PlainWav | _Sndfile
+    _first: int = 0  # the file's frame at which this begins
 
     @property
     def duration_s(self) -> float:
         return self.frames / self.rate_hz
 
+    def part(self, start_s: float, end_s: float) -> "Recording":
+        """A stretch as a recording of its own, of at least one frame."""
+        start = min(round(start_s * self.rate_hz), self.frames - 1)
+        stop = min(max(round(end_s * self.rate_hz), start + 1), self.frames)
+        return replace(self, frames=stop - start, _first=self._first + start)
+
+    def described(self, entry: Entry) -> Entry:
+        """The entry, with what the file's tags and name add to its line."""
+        return Entry(entry.path, describe(self.tags, os.path.basename(entry.path)) | entry.fields)
+
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Float32 samples of the liveliest channel."""
         stop = self.frames if stop is None else min(stop, self.frames)
-        samples = self._decoder.read(start, stop)  # (frames, channels)
+        samples = self._decoder.read(self._first + start, self._first + stop)  # (frames, channels)
         if not np.isfinite(samples.sum()):
             samples = np.nan_to_num(samples, posinf=0, neginf=0)
         if samples.shape[1] == 1:

@@ -4,16 +4,11 @@ cannot share a random state."""
 import numpy as np
 
 from batfm.augment.policy import Draw, blur_kernel
-from batfm.errors import BatfmError
+from batfm.errors import needing_extra
 
-try:
+with needing_extra("imgaug", "augment.backend=imgaug"):
     import cv2
     from imgaug import augmenters as iaa
-except ImportError as error:
-    raise BatfmError(
-        f'augment.backend=imgaug needs an extra: pip install ".[imgaug]" in the batfm folder '
-        f"({error})"
-    ) from None
 
 cv2.setNumThreads(0)  # its thread pool does not survive a fork
 

@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from batfm.cli import data, surveying, training, using
+from batfm.cli import classifying, data, surveying, training, using
 from batfm.errors import exit_on_error
 
 app = Typer(
@@ -11,7 +11,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (data, training, using, surveying):
+for commands in (data, training, using, classifying, surveying):
     app.add_typer(commands.app)
 
 

@@ -22,7 +22,8 @@ Overrides = Annotated[
 OutFolder = Annotated[Path, Option(help="The folder to write.")]
 OutFile = Annotated[Path, Option(help="The file to write.")]
 Labels = Annotated[
-    Path | None, Option(help="A table of labels: CSV, xlsx, Kaleidoscope, SonoBat or NABat.")
+    Path | None,
+    Option(help="CSV, xlsx, Kaleidoscope, SonoBat or NABat; or Raven or Audacity files' folder."),
 ]
 TimeExpansion = Annotated[
     float | None,
@@ -40,4 +41,7 @@ Accelerator = Annotated[str, Option(help="auto, cpu or cuda.")]
 Precision = Annotated[str, Option(help="auto, bf16 or fp32.")]
 
 
+SpeciesLists = Annotated[
+    Path | None, Option(help="A table of the species that can occur at each site.")
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and do nothing.")]

@@ -8,6 +8,7 @@ from typing import Any
 from batfm.audio.metadata import describe
 from batfm.audio.recording import open_recording
 from batfm.errors import BatfmError
+from batfm.formats.annotations import annotated_species, is_annotations
 from batfm.formats.inputs import Inputs, Source, is_image, open_input
 from batfm.formats.label_table import join_labels
 from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
@@ -100,7 +101,11 @@ def _listen(entry: Entry) -> str:
 
 
 def _read_table(table: Path, inputs: Inputs) -> dict[str, dict[str, Any]]:
-    joined, unmatched = join_labels(table, (entry.path for entry in inputs))
+    unmatched: list[tuple[int, str]] = []
+    if is_annotations(table):
+        joined = annotated_species(inputs, table)
+    else:
+        joined, unmatched = join_labels(table, (entry.path for entry in inputs))
     if not joined:
         example = f", such as {unmatched[0][1]!r}," if unmatched else ""
         raise BatfmError(f"{table}: none of its rows{example} names one of the recordings")

@@ -61,7 +61,7 @@ def labelled_set(source: Source, target: str = "label", group_by: str | None = N
     left_out: Counter[str] = Counter()
     for position, entry in enumerate(inputs):
         keys.update(entry.fields)
-        if not (names := _names(entry, target)):
+        if not (names := labels_of(entry, target)):
             left_out["no label"] += 1
         elif entry.path in seen:
             left_out["listed twice"] += 1
@@ -69,7 +69,9 @@ def labelled_set(source: Source, target: str = "label", group_by: str | None = N
             raise BatfmError(f"{where}: a probe takes at most {MAX_RECORDINGS:,} recordings")
         else:
             seen.add(entry.path)
-            rows.append(_Row(position, names, group_of(entry, group_by), _names(entry, "device")))
+            rows.append(
+                _Row(position, names, group_of(entry, group_by), labels_of(entry, "device"))
+            )
     if target not in keys:
         hint = did_you_mean(target, keys) or " `batfm catalog` writes labels into a manifest."
         raise TooFewLabels(f"{where}: too few labels for a probe: nothing has a {target!r}.{hint}")
@@ -97,11 +99,9 @@ def labelled_set(source: Source, target: str = "label", group_by: str | None = N
     )
 
 
-def _names(entry: Entry, key: str) -> list[str]:
-    value = entry.get(key)
-    values = value if isinstance(value, list) else [value]
-    names = (str(value).strip() for value in values if value is not None)
-    return [name for name in names if name and not is_unidentified(name)]
+def labels_of(entry: Entry, key: str) -> list[str]:
+    """The classes that a line has under `key`. NoID is none."""
+    return [name for name in entry.texts(key) if not is_unidentified(name)]
 
 
 def _task(labels: Sequence[list[str]], groups: Sequence[str]) -> tuple[Task | None, list[str]]:

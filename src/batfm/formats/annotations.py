@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from batfm.errors import BatfmError
 from batfm.formats.audacity import is_audacity, read_audacity
@@ -10,12 +12,14 @@ from batfm.formats.events import Event, parse_event
 from batfm.formats.inputs import Inputs
 from batfm.formats.label_table import PathFinder
 from batfm.formats.manifest import Entry
-from batfm.formats.raven import Selection, read_selections
+from batfm.formats.raven import Selection, is_raven, read_selections
+from batfm.formats.species import best_label, is_noise, is_unidentified
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, local
 
 _TABLES = (".txt", ".csv", ".tsv", ".xlsx")
 _NOT_THE_STEM = re.compile(r"(\.Table\.\d+)?(\.selections|\.audacity|[._ -]labels)?\.\w+$", re.I)
+_EVENT_KINDS = re.compile(r"event|(feeding.)?buzz|(social|echolocation)?.?(call)?|trill", re.I)
 
 
 @dataclass
@@ -38,7 +42,9 @@ class Annotations:
         return [distinct[key] for key in sorted(distinct)]
 
 
-def read_annotations(inputs: Inputs, labels: PathLike | None, complete: bool) -> Annotations:
+def read_annotations(
+    inputs: Inputs, labels: PathLike | None, complete: bool, species: bool = False
+) -> Annotations:
     """`labels` is a file or a folder of them. One without a column of files is for its namesake."""
     for entry in inputs:
         _in_manifest(entry)  # refuse a bad one now
@@ -56,7 +62,7 @@ def read_annotations(inputs: Inputs, labels: PathLike | None, complete: bool) ->
         if file.suffix.lower() == ".txt" and is_audacity(file):
             selections = [Selection(None, event, False) for event in read_audacity(file)]
         else:
-            selections = list(read_selections(file))
+            selections = list(read_selections(file, species))
         by_name: dict[str, list[Selection]] = {} if selections else {namesake: []}
         for selection in selections:
             by_name.setdefault(selection.file or namesake, []).append(selection)
@@ -70,6 +76,21 @@ def read_annotations(inputs: Inputs, labels: PathLike | None, complete: bool) ->
     if strays:
         say(f"{top}: annotations for {len(strays)} files match no recording, such as {min(strays)}")
     return Annotations(complete, dict(by_path))
+
+
+def is_annotations(labels: Path) -> bool:
+    is_track = labels.suffix.lower() == ".txt" and labels.is_file() and is_audacity(labels)
+    return labels.is_dir() or is_track or is_raven(labels)
+
+
+def annotated_species(inputs: Inputs, labels: Path) -> dict[str, dict[str, Any]]:
+    """Manifest keys by path. Kinds of event are no species, and noise counts only when alone."""
+    joined = {}
+    for path, selections in read_annotations(inputs, labels, False, species=True).by_path.items():
+        names = [s.event.label for s in selections if not _EVENT_KINDS.fullmatch(s.event.label)]
+        bats = [name for name in names if not is_noise(name) and not is_unidentified(name)]
+        joined[path] = dict(best_label(",".join(bats or names)))
+    return joined
 
 
 def _in_manifest(entry: Entry) -> list[Event]:

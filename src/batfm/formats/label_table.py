@@ -23,7 +23,10 @@ _AUTO = ("auto_id", "species_auto_id", "sppaccp")
 _KNOWN = {
     "site": ("site", "site_name", "location_name"),
     "device": ("device", "detector_serial_number"),
+    "grts_id": ("grts_id", "grts_cell_id"),
     "group": ("group",),
+    "survey_start_time": ("survey_start_time",),
+    "survey_end_time": ("survey_end_time",),
     "time": ("timestamp", "datetime", "recording_time", "audio_recording_time"),
     "lat": ("lat", "latitude"),
     "lon": ("lon", "lng", "long", "longitude"),
@@ -106,13 +109,20 @@ def _is_header(keys: list[str]) -> bool:
 def _rows(table: Path) -> Iterable[_Row]:
     expected = "a column of file names (file, path, IN FILE…) and one of labels"
     for line, cells in read_rows(table, _is_header, expected):
-        is_vendors = any(key in cells for key in _AUTO)
+        if (
+            cells.get("label_source", "").casefold() == "auto" and "label" in cells
+        ):  # as `predict` writes
+            cells["auto_id"] = cells.pop("label")
+        is_nabats = "grts_cell_id" in cells
+        is_vendors = any(key in cells for key in _AUTO) and not is_nabats
         cells = {key: cell for key, cell in cells.items() if cell.casefold() not in _EMPTY}
         name = _first(cells, _FILE) or ""
         if folder := cells.get("folder"):
             name = f"{folder}/{name}"
         fields: dict[str, Any] = best_label(_first(cells, _MANUAL), _first(cells, _AUTO))
         known = {key: _first(cells, titles) for key, titles in _KNOWN.items()}
+        if is_nabats and (cell := known["grts_id"]) and not (known["site"] or "").startswith(cell):
+            known["site"] = "_".join(filter(None, (cell, known["site"])))  # as from a file's name
         if not is_vendors:  # whose dozens of measurement columns would swamp the manifest
             fields |= {key: cell for key, cell in cells.items() if key not in _READ}
             known["time"] = known["time"] or _date_and_time(cells)

@@ -36,6 +36,12 @@ class Entry(NamedTuple):
         value = self.fields.get(key)
         return value if value or value not in ("", []) else None
 
+    def texts(self, key: str) -> list[str]:
+        """The value of `key`, or each of its values, as text."""
+        value = self.get(key)
+        values = value if isinstance(value, list) else [value]
+        return [text for value in values if value is not None and (text := str(value).strip())]
+
 
 class Manifest:
     """A checked manifest that stays on disk. Memory holds eight bytes a line.

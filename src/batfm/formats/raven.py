@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batfm.formats.events import Event, parse_event, parse_seconds
-from batfm.formats.tables import read_rows
+from batfm.formats.tables import NoHeader, read_rows, read_titles
 from batfm.storage.atomic import write_text
 
 SUFFIX = ".Table.1.selections.txt"
@@ -17,6 +17,7 @@ _TITLES = (
 _RAVEN, _PLAIN = ("begin_time_s", "end_time_s"), ("start_s", "end_s")
 _FILES = ("begin_path", "begin_file", "path", "file")
 _LABELS = ("event", "annotation", "label", "class", "call_type", "type", "species")
+_SPECIES = ("manual_id", "species", "species_code", "common_name", "class")
 
 
 class Selection(NamedTuple):
@@ -25,7 +26,17 @@ class Selection(NamedTuple):
     is_true_time: bool  # a plain table's times are true; Raven's are those of the file's header
 
 
-def read_selections(path: Path) -> Iterator[Selection]:
+def is_raven(path: Path) -> bool:
+    try:
+        return bool(read_titles(path, {*_RAVEN}.issubset, ""))
+    except NoHeader:
+        return False
+
+
+def read_selections(path: Path, species: bool = False) -> Iterator[Selection]:
+    """Where a table names both the kind of event and its `species`, that picks between them."""
+    labels = (*_SPECIES * species, *_LABELS)
+
     def is_header(keys: list[str]) -> bool:
         return {*_RAVEN} <= {*keys} or {*_PLAIN} <= {*keys}
 
@@ -33,16 +44,16 @@ def read_selections(path: Path) -> Iterator[Selection]:
     for line, cells in read_rows(
         path, is_header, "Begin Time (s) and End Time (s), or start_s and end_s"
     ):
-        where, is_raven = f"{path}, line {line}", _RAVEN[0] in cells
-        file, label = (next(filter(None, map(cells.get, keys)), None) for keys in (_FILES, _LABELS))
-        start, end = (cells[key] for key in (_RAVEN if is_raven else _PLAIN))
+        where, is_ravens = f"{path}, line {line}", _RAVEN[0] in cells
+        file, label = (next(filter(None, map(cells.get, keys)), None) for keys in (_FILES, labels))
+        start, end = (cells[key] for key in (_RAVEN if is_ravens else _PLAIN))
         event = parse_event(where, start, end, label)
         if offset := cells.get("file_offset_s"):  # the times run on through many files
             start_s = parse_seconds(where, offset)
             event = replace(event, start_s=start_s, end_s=start_s + event.end_s - event.start_s)
         if (key := (file, cells.get("selection"), event)) not in seen:  # listed once for each view
             seen.add(key)
-            yield Selection(file, event, not is_raven)
+            yield Selection(file, event, not is_ravens)
 
 
 def write_raven(path: Path, events: Iterable[Event], nyquist_hz: float) -> None:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from batfm.storage.atomic import atomic_write
 
@@ -12,14 +13,19 @@ from batfm.storage.atomic import atomic_write
 @contextmanager
 def write_csv(path: Path, titles: Sequence[str]) -> Iterator[Callable[..., None]]:
     """Gives a function that takes a row's cells. None is an empty cell."""
-    with atomic_write(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-        writer = csv.writer(text)
-        writer.writerow(titles)
-        try:
-            yield lambda *cells: writer.writerow(map(_cell, cells))
-        finally:
-            text.detach()
+    with atomic_write(path) as file, csv_rows(file, titles) as add:
+        yield add
+
+
+@contextmanager
+def csv_rows(file: IO[bytes], titles: Sequence[str]) -> Iterator[Callable[..., None]]:
+    text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, titles))
+    try:
+        yield lambda *cells: writer.writerow(map(_cell, cells))
+    finally:
+        text.detach()
 
 
 def _cell(value: object) -> object:

@@ -2,22 +2,27 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-NOISE = "NOISE"
+from batfm.formats.taxa import members
+
+NOISE, NO_ID = "NOISE", "NoID"
 _SPELLINGS = {
     spelling.casefold(): spelling
     for spelling in (
-        *(NOISE, "NoID", "NoBat", "LowF", "HighF", "HiLo", "25k", "40k", "40kMyo"),
+        *(NOISE, NO_ID, "NoBat", "LowF", "HighF", "HiLo", "25k", "40k", "40kMyo"),
         *("Myotis", "Murina", "Eumops", "Anoura", "social", "buzz", "rain", "wind", "insect"),
     )
 }
 
 
+_NOT_BATS = ("noise", "nobat", "notbat")
+
+
 def tidy_label(text: str) -> str:
-    """Codes of four or six letters become upper case."""
+    """Codes of four or six letters, and couplets of them, become upper case."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    is_code = re.fullmatch("[A-Za-z]{4}|[A-Za-z]{6}", text)
+    is_code = re.fullmatch("[A-Za-z]{4}|[A-Za-z]{6}", text) or members(text)
     return _SPELLINGS.get(text.casefold(), text.upper() if is_code else text)
 
 
@@ -32,7 +37,12 @@ def best_label(manual: str | None, auto: str | None = None) -> dict[str, str | l
 
 def is_noise(label: object) -> bool:
     labels = label if isinstance(label, list) else [label]
-    return bool(labels) and all(str(x).strip().casefold() in ("noise", "nobat") for x in labels)
+    return bool(labels) and all(str(x).strip().casefold() in _NOT_BATS for x in labels)
+
+
+def is_vetted(fields: Mapping[str, object]) -> bool:
+    """Whether a manifest line's label is a person's. One that names no source is."""
+    return fields.get("label_source") in (None, "", "manual", "folder")
 
 
 def is_unidentified(label: str) -> bool:

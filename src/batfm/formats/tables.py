@@ -13,7 +13,12 @@ from batfm.errors import BatfmError
 from batfm.formats.text import read_text
 
 _HEADER_WITHIN_ROWS = 50
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")  # as `write_csv` adds it
 Rows = Iterable[tuple[int, list[str]]]
+
+
+class NoHeader(BatfmError):
+    """The table is not of the kind that was looked for."""
 
 
 def column_key(title: str) -> str:
@@ -28,20 +33,32 @@ def read_rows(
 
     The header is the first row that `is_header` accepts, under any separator or on any sheet.
     """
+    titles, rows = _under_header(path, is_header, expected)
+    return _body(path, [column_key(title) for title in titles], rows)
+
+
+def read_titles(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> list[str]:
+    return [title.strip() for title in _under_header(path, is_header, expected)[0] if title.strip()]
+
+
+def _under_header(
+    path: Path, is_header: Callable[[list[str]], bool], expected: str
+) -> tuple[list[str], Rows]:
     for reading in _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path):
         rows = iter(reading)
         for _, cells in islice(rows, _HEADER_WITHIN_ROWS):
-            if is_header(keys := [column_key(cell) for cell in cells]):
-                yield from _body(path, keys, rows)
-                return
-    raise BatfmError(f"{path}: found no header row with {expected}")
+            if is_header([column_key(cell) for cell in cells]):
+                return cells, rows
+    raise NoHeader(f"{path}: found no header row with {expected}")
 
 
 def _body(path: Path, keys: list[str], rows: Rows) -> Iterator[tuple[int, dict[str, str]]]:
     if twice := [key for key in keys if key and keys.count(key) > 1]:
         raise BatfmError(f"{path}: two columns are called {twice[0]!r}; rename one")
     for number, cells in rows:
-        cells = [cell.strip() for cell in cells]
+        cells = [_FORMULA_GUARD.sub("", cell.strip()) for cell in cells]
+        if cells and cells[0].startswith("|"):  # NABat's templates explain their columns so
+            continue
         if any(cells[len(keys) :]):
             raise BatfmError(
                 f"{path}, line {number}: more cells than the header has columns; "

@@ -129,6 +129,12 @@ class Encoder(nn.Module):
         tensors = self.backbone.state_dict().values()
         return sha256(b"".join(t.cpu().contiguous().numpy().tobytes() for t in tensors)).hexdigest()
 
+    def fingerprint(self, grid: AnyGrid) -> str:
+        """Of everything that an embedding depends on, besides the recording."""
+        config = self.config.model_dump(exclude={"init"})
+        arithmetic = self.device.type, uses_bf16(self.precision, self.device)
+        return sha256(repr((self.digest(), config, grid, arithmetic)).encode()).hexdigest()
+
     def autocast(self) -> torch.autocast:
         is_on = uses_bf16(self.precision, self.device)
         return torch.autocast(self.device.type, torch.bfloat16, is_on)

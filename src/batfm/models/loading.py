@@ -52,6 +52,11 @@ def baseline(config: ModelConfig, grid: AnyGrid | None = None) -> Encoder:
         return Encoder(config, grid)
 
 
+def unweighted(config: ModelConfig, grid: AnyGrid | None) -> Encoder:
+    """For stored weights to be loaded into, so nothing is downloaded."""
+    return baseline(config.model_copy(update={"init": "random"}), grid)
+
+
 def _exported(folder: Path) -> Encoder:
     summary, weights = read_export(folder)
     encoder = _unweighted(summary["model"], summary["grid"])
@@ -83,5 +88,4 @@ def _trained(path: Path) -> Encoder:
 
 
 def _unweighted(model: dict[str, Any], grid: dict[str, Any] | None) -> Encoder:
-    config = validate(ModelConfig, model | {"init": "random"})
-    return baseline(config, parse_grid(grid) if grid else None)
+    return unweighted(validate(ModelConfig, model), parse_grid(grid) if grid else None)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,28 @@ from batfm.spectrogram.patches import Patches, cut_patches
 
 if TYPE_CHECKING:
     from batfm.models.encoder import Encoder
+    from batfm.models.front_end import FrontEnd
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_WAITING = 1024
+
+
+class Crops(NamedTuple):
+    """What one embedding is made from."""
+
+    pixels: np.ndarray  # (count, SIZE, the front end's columns)
+    shares: np.ndarray  # of each in the mean
+
+    @classmethod
+    def of(cls, patches: Patches, front_end: "FrontEnd") -> "Crops":
+        return cls(front_end.crop(patches.pixels), front_end.shares(patches.scores))
+
+
+@dataclass(frozen=True)
+class Vectors(Generic[R]):
+    rows: np.ndarray  # one for each of an item's `Crops`
+    about: R
 
 
 @dataclass(frozen=True)
@@ -27,9 +49,6 @@ class Embedded:
     measured: np.ndarray | None
 
 
-Result = Embedded | BadRecording
-
-
 def embed_entries(
     encoders: Sequence["Encoder"],
     entries: Iterable[Entry],
@@ -37,8 +56,26 @@ def embed_entries(
     time_expansion: float | None = None,
     workers: int | None = None,
     measure: Callable[[Patches], np.ndarray] | None = None,
-) -> Iterator[tuple[Entry, Result]]:
-    """The encoders share a front end and one reading, and their vectors lie end to end.
+) -> Iterator[tuple[Entry, Embedded | BadRecording]]:
+    def cut(entry: Entry) -> tuple[list[Crops], tuple]:
+        found = cut_patches(entry, grid, time_expansion=time_expansion)
+        about = len(found.pixels), found.has_calls, found.identity, measure and measure(found)
+        return [Crops.of(found, encoders[0].front_end)], about
+
+    for entry, result in embed_crops(encoders, entries, cut, workers):
+        if isinstance(result, BadRecording):
+            yield entry, result
+        else:
+            yield entry, Embedded(result.rows[0], *result.about)
+
+
+def embed_crops(
+    encoders: Sequence["Encoder"],
+    items: Iterable[T],
+    cut: Callable[[T], tuple[list[Crops], R]],
+    workers: int | None = None,
+) -> Iterator[tuple[T, Vectors[R] | BadRecording]]:
+    """`cut` runs in threads. The encoders share a front end, and their vectors lie end to end.
 
     Batches have one size, so no row depends on its neighbours.
     """
@@ -46,38 +83,36 @@ def embed_entries(
     networks = [encoder.frozen() for encoder in encoders]
     dimensions = sum(encoder.dimensions for encoder in encoders)
     batch = np.zeros((size, SIZE, front_end.columns), np.uint8)
-    owners: list[tuple[Embedded, float]] = []  # of each patch in the batch, and its share
-    waiting: deque[tuple[Entry, Result]] = deque()
+    owners: list[tuple[Vectors[R], int, float]] = []  # of each crop in the batch: row and share
+    waiting: deque[tuple[T, Vectors[R] | BadRecording]] = deque()
 
     def flush() -> None:
         vectors = np.hstack([network(batch) for network in networks])
-        for (owner, share), vector in zip(owners, vectors, strict=False):
-            np.add(owner.vector, vector * share, out=owner.vector)
+        for (owner, row, share), vector in zip(owners, vectors, strict=False):
+            owner.rows[row] += vector * share
         owners.clear()
 
-    def finished(entry: Entry, result: Result) -> tuple[Entry, Result]:
-        if isinstance(result, Embedded) and front_end.gives_unit_length:
-            for part in np.split(result.vector, len(encoders)):
-                part /= max(np.linalg.norm(part), 1e-30)
-        return entry, result
+    def finished(item: T, result: Vectors[R] | BadRecording) -> tuple[T, Vectors[R] | BadRecording]:
+        if isinstance(result, Vectors) and front_end.gives_unit_length:
+            for row in result.rows:
+                for part in np.split(row, len(encoders)):
+                    part /= max(np.linalg.norm(part), 1e-30)
+        return item, result
 
-    def cut(entry: Entry) -> tuple[Embedded, np.ndarray, np.ndarray]:
-        found = cut_patches(entry, grid, time_expansion=time_expansion)
-        total, measured = np.zeros(dimensions, np.float32), measure(found) if measure else None
-        result = Embedded(total, len(found.pixels), found.has_calls, found.identity, measured)
-        return result, front_end.crop(found.pixels), front_end.shares(found.scores)
-
-    for entry, outcome in map_recordings(cut, entries, workers):
+    for item, outcome in map_recordings(cut, items, workers):
         if isinstance(outcome, BadRecording):
-            waiting.append((entry, outcome))
+            waiting.append((item, outcome))
         else:
-            result, crops, shares = outcome
-            waiting.append((entry, result))
-            for crop, share in zip(crops, shares, strict=True):
-                batch[len(owners)] = crop
-                owners.append((result, share))
-                if len(owners) == size:
-                    flush()
+            result = Vectors(np.zeros((len(outcome[0]), dimensions), np.float32), outcome[1])
+            waiting.append((item, result))
+            for row, crops in enumerate(outcome[0]):
+                for crop, share in zip(*crops, strict=True):
+                    batch[len(owners)] = crop
+                    owners.append((result, row, share))
+                    if len(owners) == size:
+                        flush()
+        if owners and len(waiting) > _MOST_WAITING:  # behind a few crops, a long run with none
+            flush()
         while waiting and not (owners and waiting[0][1] is owners[0][0]):
             yield finished(*waiting.popleft())
     if owners:

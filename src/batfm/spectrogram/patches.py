@@ -2,6 +2,7 @@
 
 import heapq
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -44,10 +45,20 @@ def cut_patches(
 
     Placed `evenly`, they take no notice of calls.
     """
+    return patches_of(pictures(entry, grid, time_expansion), grid, entry.path, per_segment, evenly)
+
+
+def patches_of(
+    segments: Iterable[np.ndarray],
+    grid: AnyGrid,
+    path: str = "",
+    per_segment: int = PATCHES_PER_SEGMENT,
+    evenly: bool = False,
+) -> Patches:
     strongest: list[tuple[float, int, np.ndarray]] = []  # a heap, so long files stay bounded
     quiet: list[np.ndarray] = []
     offset, loudest = 0, np.full(1, -np.inf, np.float32)
-    for picture in pictures(entry, grid, time_expansion):
+    for picture in segments:
         strength = call_strength(picture, grid)
         loudest = max(loudest, strength, key=np.max)
         for score, start in (_spread if evenly else _place)(strength, per_segment):
@@ -60,10 +71,16 @@ def cut_patches(
     ranked = sorted(strongest, key=lambda item: item[:2], reverse=True)
     kept = [item for item in ranked if item[0] >= 1 or evenly] or ranked[:1]
     pixels = np.stack([patch for _, _, patch in kept])
-    path = entry.path if is_s3(entry.path) else os.path.realpath(entry.path)
-    identity = _hash(os.fsencode(path)), _hash(pixels[0].tobytes())
+    identity = path_hash(path), short_hash(pixels[0].tobytes())
     columns, scores = [-start for _, start, _ in kept], [score for score, _, _ in kept]
     return Patches(pixels, columns, scores, quiet, identity, loudest)
+
+
+def call_strip(patches: Patches, calls: int, columns: int) -> np.ndarray:
+    """The middles of the strongest patches, side by side: (SIZE, calls × columns)."""
+    left = (SIZE - columns) // 2
+    strip = np.hstack([patch[:, left : left + columns] for patch in patches.pixels[:calls]])
+    return np.pad(strip, ((0, 0), (0, calls * columns - strip.shape[1])))
 
 
 def _place(strength: np.ndarray, limit: int) -> list[tuple[float, int]]:
@@ -115,5 +132,9 @@ def _crop(picture: np.ndarray, start: int, grid: AnyGrid) -> np.ndarray:
     return patch
 
 
-def _hash(data: bytes) -> int:
+def path_hash(path: str) -> int:
+    return short_hash(os.fsencode(path if is_s3(path) else os.path.realpath(path)))
+
+
+def short_hash(data: bytes) -> int:
     return int.from_bytes(blake2b(data, digest_size=8).digest(), "little")

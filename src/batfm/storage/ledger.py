@@ -68,6 +68,8 @@ class Ledger:
 class NothingUsable(BatfmError):
     @classmethod
     def of(cls, count: int, first: str) -> "NothingUsable":
+        if not count:
+            return cls("no recording is left to use")
         return cls(first if count == 1 else f"none of the {count} files is usable; {first}")
 
 

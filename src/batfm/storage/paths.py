@@ -37,6 +37,19 @@ def open_binary(path: PathLike, whole: bool = False) -> BinaryIO:
     return cast(BinaryIO, RangedFile(os.fspath(path)))
 
 
+def stamp(path: str) -> str | None:
+    """Changes whenever the file does. None if it cannot be had."""
+    try:
+        if is_s3(path):
+            from batfm.storage.s3 import head
+
+            return str(head(path)["ETag"])
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def sizes_in(folder: PathLike) -> dict[str, int]:
     """The size of each file in a folder, by name."""
     if not is_s3(folder):

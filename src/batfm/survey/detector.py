@@ -7,19 +7,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import gelu, interpolate
 
-from batfm.errors import BatfmError, check_version
+from batfm.errors import BatfmError
 from batfm.formats.config import Section
 from batfm.formats.events import Event
 from batfm.models.encoder import Encoder, ModelConfig
-from batfm.models.loading import baseline
+from batfm.models.loading import unweighted
+from batfm.models.packed import read_packed, write_packed
 from batfm.spectrogram.calls import call_strength
 from batfm.spectrogram.grid import SIZE, Grid
-from batfm.storage.atomic import atomic_write
 from batfm.survey.listening import Stretch
 
 DETECTOR_VERSION = 1
@@ -126,24 +124,15 @@ class Detector(nn.Module):
             )
 
     def write(self, folder: Path) -> None:
-        about = {"format_version": str(DETECTOR_VERSION), "config": self.config.model_dump_json()}
-        weights = {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
-        with atomic_write(folder / DETECTOR_NAME) as file:
-            file.write(save(weights, about))
+        write_packed(folder / DETECTOR_NAME, DETECTOR_VERSION, self.config, self.state_dict())
 
     @classmethod
     def read(cls, folder: Path) -> "Detector":
         if not (path := folder / DETECTOR_NAME).is_file():
             raise BatfmError(f"{folder}: no detector here; `batfm finetune` makes one")
-        try:
-            about = safe_open(path, "pt").metadata()
-            check_version(path, int(about["format_version"]), DETECTOR_VERSION)
-            config = DetectorConfig.model_validate_json(about["config"])
-            model = config.model.model_copy(update={"init": "random"})
-            detector = cls(baseline(model, config.grid), config)
-            detector.load_state_dict(load_file(path))
-        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
-            raise BatfmError(f"{path}: damaged, or not a batfm detector") from None
+        with read_packed(path, DETECTOR_VERSION, DetectorConfig) as (config, tensors):
+            detector = cls(unweighted(config.model, config.grid), config)
+            detector.load_state_dict(tensors)
         return detector.eval()
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
 from batfm.formats.inputs import is_image
@@ -40,9 +39,8 @@ def listen(
     if is_image(entry.path):
         raise BadRecording("this is an image, and times in a recording need its audio")
     with open_recording(entry, time_expansion or grid.assumed_expansion) as recording:
-        fields = describe(recording.tags, entry.path.rpartition("/")[2]) | entry.fields
         factor = recording.rate_hz / recording.header_hz
-        heard = Heard(Entry(entry.path, fields), recording.duration_s, recording.header_hz, factor)
+        heard = Heard(recording.described(entry), recording.duration_s, recording.header_hz, factor)
         yield heard, _stretches(recording, grid, margin)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from batfm.formats.manifest import Entry
 from batfm.survey.candidates import CONTEXT, Candidate, candidates
 from batfm.survey.listening import Heard, Stretch, listen
-from batfm.survey.onsets import Passes, find_calls
+from batfm.survey.onsets import Calls, Passes, find_calls
 from batfm.survey.scorer import Scorer
 from batfm.survey.trains import GRID, Sound
 
@@ -53,8 +53,7 @@ def scan(
             mine = calls.between(own.start - stretch.offset, own.stop - stretch.offset)
             passes.add(mine.columns + stretch.offset)
             np.add.at(result.calls_by_group, np.searchsorted(_GROUP_EDGES_KHZ, mine.khz), 1)
-            found = candidates(Sound.of(stretch.picture), calls, stretch.offset)
-            for scored in _best_apart(found, scorer, stretch):
+            for scored in scored_trains(stretch, calls, scorer):
                 if round(scored.candidate.end_s / GRID.hop_s) in own:
                     result.highest_probability = max(result.highest_probability, scored.probability)
                     if scored.probability >= threshold:
@@ -65,9 +64,9 @@ def scan(
     return result
 
 
-def _best_apart(found: list[Candidate], scorer: Scorer, stretch: Stretch) -> list[Scored]:
+def scored_trains(stretch: Stretch, calls: Calls, scorer: Scorer) -> list[Scored]:
     """A train is found in several bands, and the likeliest reading of it stands."""
-    if not found:
+    if not (found := candidates(Sound.of(stretch.picture), calls, stretch.offset)):
         return []
     features = scorer.features(found, stretch)
     kept: list[Scored] = []

@@ -1,0 +1,75 @@
+"""Labelled features. A head keeps those that it was fitted to, so that more can be added later."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batfm.classify.features import Features
+from batfm.formats.species import NOISE, is_noise, merge_spellings
+
+MADE_UP = 0  # the group of the made-up noise, which is never held out
+
+
+@dataclass(frozen=True)
+class Examples:
+    classes: list[str]
+    embeddings: np.ndarray  # (recordings, 1 + copies, dimensions) float16
+    measures: np.ndarray
+    has_calls: np.ndarray
+    truth: np.ndarray  # (recordings, classes) bool
+    groups: np.ndarray  # hashes, as int64
+    paths: np.ndarray  # hashes, as int64
+
+    @classmethod
+    def of(
+        cls,
+        features: Sequence[Features],
+        labels: Sequence[list[str]],
+        groups: Sequence[int],
+        paths: Sequence[int],
+    ) -> "Examples":
+        hashes = (np.array(values, np.uint64).view(np.int64) for values in (groups, paths))
+        embeddings, measures, has_calls, _ = map(np.array, zip(*features, strict=True))
+        classes, truth = _truth(labels)
+        return cls(classes, embeddings, measures, has_calls, truth, *hashes)
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __add__(self, other: "Examples") -> "Examples":
+        """Where one side has no copies, its recordings stand in for them."""
+        parts = self, other
+        views = max(part.embeddings.shape[1] for part in parts)
+        classes, truth = _truth([*self.labels(), *other.labels()])
+        return Examples(
+            classes,
+            np.concatenate([p.embeddings.repeat(views // p.embeddings.shape[1], 1) for p in parts]),
+            np.concatenate([part.measures for part in parts]),
+            np.concatenate([part.has_calls for part in parts]),
+            truth,
+            np.concatenate([part.groups for part in parts]),
+            np.concatenate([part.paths for part in parts]),
+        )
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        arrays = self.embeddings, self.measures, self.has_calls, self.truth, self.groups, self.paths
+        return Examples(self.classes, *(array[rows] for array in arrays))
+
+    def labels(self) -> list[list[str]]:
+        return [[self.classes[n] for n in np.flatnonzero(row)] for row in self.truth]
+
+    @property
+    def is_noise(self) -> np.ndarray:
+        return self.truth @ (np.array(self.classes) == NOISE)
+
+
+def _truth(labels: Sequence[list[str]]) -> tuple[list[str], np.ndarray]:
+    """Noise beside another label is dropped, since it means that there is nothing else."""
+    labels = [[name for name in names if not is_noise(name)] or [NOISE] for names in labels]
+    class_of = merge_spellings(name for names in labels for name in names)
+    column = {name: n for n, name in enumerate(sorted(set(class_of.values())))}
+    truth = np.zeros((len(labels), len(column)), bool)
+    for row, names in enumerate(labels):
+        truth[row, [column[class_of[name]] for name in names]] = True
+    return list(column), truth

@@ -1,0 +1,130 @@
+"""The head: an encoder, a calibrated classifier on top of it, and its examples, in one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from batfm.classify.calibration import Calibration
+from batfm.classify.examples import Examples
+from batfm.classify.features import About, Listener
+from batfm.classify.kernel import Evidence, Kernel, Space
+from batfm.errors import BatfmError
+from batfm.formats.config import Section
+from batfm.formats.species import NO_ID, NOISE
+from batfm.models.encoder import ModelConfig
+from batfm.models.hardware import pick_device
+from batfm.models.loading import unweighted
+from batfm.models.packed import read_packed, write_packed
+from batfm.results.table import TOP, Prediction
+from batfm.spectrogram.grid import AnyGrid
+from batfm.storage.atomic import PathLike, local
+
+HEAD_VERSION = 1
+HEAD_NAME = "head.safetensors"
+_OFF_LIST_ODDS = 0.05  # a list can be wrong, so a sure stranger becomes NoID and not its runner-up
+
+
+class HeadConfig(Section):
+    model: ModelConfig
+    grid: Annotated[AnyGrid, Field(discriminator="kind")]
+    target: str
+    about: About
+    classes: list[str]
+    calibration: Calibration
+    silence: float  # the chance that a recording with no call found holds no bat
+
+
+class Heard(NamedTuple):
+    """A row for each recording."""
+
+    embeddings: np.ndarray
+    measures: np.ndarray
+    has_calls: np.ndarray
+
+
+@dataclass(frozen=True)
+class Head:
+    listener: Listener
+    config: HeadConfig
+    kernel: Kernel
+    examples: Examples
+
+    def predict(self, heard: Heard, allowed: np.ndarray | None = None) -> list[Prediction]:
+        """`allowed` is (recordings, classes): those on each one's species list."""
+        evidence = self.kernel.evidence(heard.embeddings, heard.measures)
+        return self.decide(evidence, heard.has_calls, allowed)
+
+    def decide(
+        self, evidence: Evidence, has_calls: np.ndarray, allowed: np.ndarray | None = None
+    ) -> list[Prediction]:
+        config, calibration = self.config, self.config.calibration
+        chances, familiar = calibration.probabilities(evidence), calibration.familiarity(evidence)
+        is_off_list = np.zeros(len(chances), bool)
+        if allowed is not None:
+            if not calibration.multi_label:
+                chances *= np.where(allowed, 1, _OFF_LIST_ODDS)
+                chances /= chances.sum(1, keepdims=True)
+            is_off_list = (chances * allowed).max(1) < (chances * ~allowed).max(1).clip(max=0.5)
+            chances *= allowed
+        ranks = np.argsort(-chances, axis=1, kind="stable")[:, :TOP]
+        tops = np.take_along_axis(chances, ranks, 1) * np.maximum(familiar, 1e-6)[:, None]
+        predictions = []
+        for row, (order, values) in enumerate(zip(ranks.tolist(), tops.tolist(), strict=True)):
+            top = [(config.classes[n], p) for n, p in zip(order, values, strict=True) if p > 0]
+            if config.about == "calls" and not has_calls[row]:
+                predictions.append(Prediction([NOISE], [(NOISE, config.silence)], "no calls"))
+            elif familiar[row] < 0.5 or not top:
+                predictions.append(Prediction([NO_ID], top, "unfamiliar"))
+            elif is_off_list[row]:
+                predictions.append(Prediction([NO_ID], top, "not on the list"))
+            else:
+                predictions.append(self._named(top))
+        return predictions
+
+    def _named(self, top: list[tuple[str, float]]) -> Prediction:
+        best, chance = top[0]
+        if best == NOISE and self.config.about == "calls":
+            # People throw noise away unheard, so it must be likelier than all bats together.
+            return Prediction([NOISE], top) if chance >= 0.5 else Prediction([NO_ID], top, "faint")
+        return Prediction([best, *(n for n, p in top[1:] if p >= 0.5 and n != NOISE)], top)
+
+    def write(self, folder: Path) -> None:
+        parts = {"space": self.kernel.space, "kernel": self.kernel, "examples": self.examples}
+        tensors = {
+            f"{prefix}.{name}": torch.from_numpy(array)
+            for prefix, part in parts.items()
+            for name, array in vars(part).items()
+            if isinstance(array, np.ndarray)
+        }
+        tensors |= self.listener.encoder.state_dict(prefix="encoder.")
+        write_packed(folder / HEAD_NAME, HEAD_VERSION, self.config, tensors)
+
+    @classmethod
+    def read(cls, folder: PathLike, accelerator: str = "auto") -> "Head":
+        if not is_head(folder):
+            raise BatfmError(f"{folder}: no head here; `batfm fit` makes one")
+        device = pick_device(accelerator)
+        with read_packed(local(folder) / HEAD_NAME, HEAD_VERSION, HeadConfig) as (config, tensors):
+
+            def part(prefix: str) -> dict[str, torch.Tensor]:
+                return {
+                    k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)
+                }
+
+            space, kernel, examples = (
+                {name: tensor.numpy() for name, tensor in part(prefix).items()}
+                for prefix in ("space.", "kernel.", "examples.")
+            )
+            encoder = unweighted(config.model, config.grid)
+            encoder.load_state_dict(part("encoder."))
+            listener = Listener(encoder.to(device).eval(), config.grid, config.about)
+            fitted = Kernel(Space(**space), **kernel)
+            return cls(listener, config, fitted, Examples(config.classes, **examples))
+
+
+def is_head(folder: PathLike) -> bool:
+    return (local(folder) / HEAD_NAME).is_file()

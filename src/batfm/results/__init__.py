@@ -1,0 +1,1 @@
+"""Tables for people and portals: results by file, activity, NABat uploads and Darwin Core."""

@@ -1,0 +1,76 @@
+"""`activity`: how much each label was heard at each site, night by night."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from batfm.errors import BatfmError
+from batfm.formats.groups import night_of, place_of
+from batfm.formats.inputs import Inputs, Source
+from batfm.formats.manifest import Entry
+from batfm.formats.sheets import write_csv
+from batfm.formats.species import is_vetted, merge_spellings
+from batfm.formats.times import time_or_none
+from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.ledger import Outcome
+
+_TITLES = (
+    *("site", "night", "label", "recordings", "vetted", "active_minutes", "first", "last"),
+    "recordings_that_night",
+)
+
+
+@dataclass
+class _Count:
+    recordings: int = 0
+    vetted: int = 0
+    minutes: set[datetime] = field(default_factory=set)  # in which a recording began
+
+
+class Activity:
+    def __init__(self) -> None:
+        self._counts = defaultdict[tuple[str, str, str], _Count](_Count)
+        self._totals = Counter[tuple[str, str]]()
+
+    def add(self, entry: Entry, labels: Sequence[str], vetted: bool) -> None:
+        when, time = (
+            (place_of(entry) or "", str(night_of(entry) or "")),
+            time_or_none(entry.get("time")),
+        )
+        self._totals[when] += 1
+        for label in set(labels) or [""]:
+            count = self._counts[*when, label]
+            count.recordings += 1
+            count.vetted += vetted and bool(label)
+            if time:
+                count.minutes.add(time.replace(second=0, microsecond=0, tzinfo=None))
+
+    def write(self, path: Path) -> None:
+        spelling = merge_spellings(label for *_, label in self._counts)
+        merged = defaultdict[tuple[str, str, str], list[_Count]](list)
+        for (site, night, label), count in self._counts.items():
+            merged[site, night, spelling[label]].append(count)
+        with write_csv(path, _TITLES) as add:
+            for key, parts in sorted(merged.items()):
+                minutes = set().union(*(part.minutes for part in parts))
+                ends = (f"{end(minutes):%H:%M}" if minutes else None for end in (min, max))
+                totals = sum(p.recordings for p in parts), sum(p.vetted for p in parts)
+                add(*key, *totals, len(minutes) or None, *ends, self._totals[key[:2]])
+
+
+def activity(source: Source, out: PathLike, *, target: str = "label") -> Outcome:
+    """Write a row for each site, night and label of a manifest. Unlabelled ones get a row too."""
+    inputs, table, labelled = Inputs(source), Activity(), 0
+    path = output_file(out, (".csv",), inputs.named)
+    for entry in inputs:
+        table.add(entry, labels := entry.texts(target), is_vetted(entry.fields))
+        labelled += bool(labels)
+    if not labelled:
+        raise BatfmError(
+            f"{', '.join(inputs.named)}: no recording has a {target!r}; `batfm catalog` writes "
+            "labels into a manifest"
+        )
+    table.write(path)
+    return Outcome(path, len(inputs))

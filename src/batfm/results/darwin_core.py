@@ -1,0 +1,152 @@
+"""`darwin_core`: vetted species as a Darwin Core archive, for GBIF.
+
+Roosts are sensitive, so a record holds only a species, a night and a grid square. No file, site or
+recorder is named, and identifiers are made from the published values alone.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, timedelta
+from typing import NamedTuple
+from uuid import NAMESPACE_URL, uuid5
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from batfm.errors import BadRecording, BatfmError
+from batfm.formats.groups import degrees, night_of
+from batfm.formats.inputs import Inputs, Source
+from batfm.formats.manifest import Entry
+from batfm.formats.sheets import csv_rows
+from batfm.formats.species import is_noise, is_unidentified
+from batfm.formats.tables import read_rows
+from batfm.formats.taxa import is_frequency_group, members, scientific_name
+from batfm.results.vetted import vetted
+from batfm.storage.atomic import PathLike, atomic_write, local, output_file
+from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
+
+LICENCES = {
+    "CC0": "publicdomain/zero/1.0",
+    "CC-BY": "licenses/by/4.0",
+    "CC-BY-NC": "licenses/by-nc/4.0",
+}
+_ORDER = "Chiroptera"
+_METRES_A_DEGREE = 111_320
+_TERMS = (
+    *("occurrenceID", "basisOfRecord", "occurrenceStatus", "scientificName", "taxonRank"),
+    *("kingdom", "eventDate", "decimalLatitude", "decimalLongitude", "geodeticDatum"),
+    *("coordinateUncertaintyInMeters", "dataGeneralizations", "organismQuantity"),
+    *("organismQuantityType", "samplingProtocol", "identificationVerificationStatus"),
+)
+
+
+class _Record(NamedTuple):
+    night: date
+    lat: float
+    lon: float
+    name: str
+
+
+def darwin_core(
+    source: Source,
+    out: PathLike,
+    *,
+    title: str = "Acoustic records of bats",
+    publisher: str = "",
+    licence: str = "CC-BY-NC",
+    square_degrees: float = 0.1,
+    names: PathLike | None = None,
+) -> Outcome:
+    """Positions move to the centres of squares of `square_degrees`; 0 keeps them exact.
+
+    `names` is a table of `code` and `scientific_name`, for labels that batfm does not know.
+    """
+    if licence.upper() not in LICENCES:
+        raise BatfmError(f"GBIF takes the licences {', '.join(LICENCES)}, and not {licence!r}")
+    if square_degrees and not 0.001 <= square_degrees <= 10:
+        raise BatfmError(f"a square is 0.001 to 10 degrees, or 0 for none; not {square_degrees}")
+    inputs, own_names = Inputs(source), _read_names(names)
+    path, counts, used = output_file(out, (".zip",), inputs.named), Counter[_Record](), 0
+
+    def results() -> Iterator[tuple[Entry, set[_Record] | BadRecording]]:
+        for entry in vetted(inputs):
+            try:
+                if labels := [
+                    x for x in entry.texts("label") if not is_noise(x) and not is_unidentified(x)
+                ]:
+                    yield (
+                        entry,
+                        {_record(entry, _name(x, own_names), square_degrees) for x in labels},
+                    )
+            except BadRecording as error:
+                yield entry, error
+
+    with open_ledger(ledger_beside(path)) as ledger:
+        for _, records in ledger.sift(results()):
+            counts.update(records)
+            used += 1
+    pages = Environment(
+        loader=PackageLoader("batfm.results"), autoescape=True, undefined=StrictUndefined
+    )
+    about = {"title": title, "publisher": publisher or title, "square_degrees": square_degrees}
+    about |= {"licence": licence.upper(), "licence_path": LICENCES[licence.upper()]}
+    about |= {
+        "id": uuid5(NAMESPACE_URL, f"{publisher}/{title}"),
+        "today": date.today(),
+        "terms": _TERMS,
+    }
+    with atomic_write(path) as file, ZipFile(file, "w", ZIP_DEFLATED) as archive:
+        for name in ("meta.xml", "eml.xml"):
+            archive.writestr(name, pages.get_template(name).render(about))
+        with archive.open("occurrence.csv", "w") as member, csv_rows(member, _TERMS) as add:
+            for record, count in sorted(counts.items()):
+                identifier = uuid5(NAMESPACE_URL, f"{about['id']}/{'/'.join(map(str, record))}")
+                add(identifier, *_cells(record, count, square_degrees))
+    return Outcome(path, used, ledger.count)
+
+
+def _read_names(table: PathLike | None) -> dict[str, str]:
+    columns = {"code", "scientific_name"}
+    rows = read_rows(local(table), columns.issubset, "code and scientific_name") if table else ()
+    return {cells["code"].casefold(): cells["scientific_name"] for _, cells in rows}
+
+
+def _name(label: str, own_names: dict[str, str]) -> str:
+    if name := own_names.get(label.casefold()) or scientific_name(label):
+        return name
+    if members(label) or is_frequency_group(label):
+        return _ORDER
+    raise BadRecording(f"no scientific name is known for {label!r}; give it in a --names table")
+
+
+def _record(entry: Entry, name: str, square: float) -> _Record:
+    night, lat, lon = night_of(entry), degrees(entry.get("lat")), degrees(entry.get("lon"))
+    if night is None or lat is None or lon is None or abs(lat) > 90:
+        raise BadRecording("a record needs its time, lat and lon")
+    lon = lon - 360 if lon >= 180 else lon
+    if square:
+        lat, lon = (round((math.floor(x / square) + 0.5) * square, 5) for x in (lat, lon))
+    return _Record(night, min(max(lat, -90), 90), min(max(lon, -180), 180), name)
+
+
+def _cells(record: _Record, count: int, square: float) -> tuple[object, ...]:
+    night, lat, lon, name = record
+    rank = (
+        "order" if name == _ORDER else ("genus", "species", "subspecies")[min(name.count(" "), 2)]
+    )
+    widest = math.cos(math.radians(max(abs(lat) - square / 2, 0)))
+    to_corner_m = math.ceil(square / 2 * _METRES_A_DEGREE * math.hypot(1, widest))
+    return (
+        *(
+            "MachineObservation",
+            "present",
+            name,
+            rank,
+            "Animalia",
+            f"{night}/{night + timedelta(1)}",
+        ),
+        *(lat, lon, "EPSG:4326", to_corner_m or None),
+        f"Coordinates are the centre of a square of {square:g} degrees" if square else None,
+        *(count, "recordings", "ultrasonic recorder", "verified"),
+    )

@@ -1,0 +1,56 @@
+"""The table of results: a row a recording, with the activity table beside it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from batfm.formats.groups import night_of, place_of
+from batfm.formats.manifest import Entry
+from batfm.formats.sheets import write_csv
+from batfm.results.activity import Activity
+
+TOP = 5
+_TITLES = (
+    *("path", "label", "probability", "reason", "label_source", "manual_id"),
+    *("site", "night", "timestamp"),
+    *(f"{title}_{rank}" for rank in range(1, TOP + 1) for title in ("top", "probability")),
+)
+
+
+class Prediction(NamedTuple):
+    labels: list[str]
+    top: list[tuple[str, float]]  # the likeliest classes, with their probabilities
+    reason: str = ""  # for NoID, and for NOISE by rule
+
+    @property
+    def probability(self) -> float:
+        """Of the likeliest class, so it is low for NoID."""
+        return self.top[0][1] if self.top else 0.0
+
+
+@contextmanager
+def write_results(path: Path) -> Iterator[Callable[..., None]]:
+    """Gives a function that takes an entry, its prediction if any, and any vetted labels."""
+    activity = Activity()
+
+    def add(entry: Entry, prediction: Prediction | None, vetted: Sequence[str] = ()) -> None:
+        labels, top, reason = prediction or Prediction([], [])
+        add_row(
+            *(entry.fields["path"], ";".join(labels), prediction and prediction.probability),
+            *(
+                reason,
+                "auto",
+                ";".join(vetted),
+                place_of(entry),
+                night_of(entry),
+                entry.get("time"),
+            ),
+            *chain(*top, [None] * 2 * (TOP - len(top))),
+        )
+        activity.add(entry, vetted or labels, bool(vetted))
+
+    with write_csv(path, _TITLES) as add_row:
+        yield add
+    activity.write(path.with_suffix(".nights.csv"))

@@ -1,0 +1,111 @@
+"""A stretch of a recording as a picture with its calls and buzzes, and as slowed sound."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import soundfile
+from PIL import Image
+from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
+
+from batfm.audio.recording import Recording, open_recording
+from batfm.errors import BadRecording
+from batfm.formats.inputs import is_image
+from batfm.formats.manifest import Entry
+from batfm.spectrogram.calls import call_strength
+from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
+from batfm.spectrogram.patches import call_strip, patches_of
+from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.transform import spectrogram
+from batfm.survey.listening import Stretch
+from batfm.survey.onsets import find_calls
+from batfm.survey.scan import scored_trains
+from batfm.survey.scorer import Scorer
+from batfm.survey.trains import GRID
+
+SLOWED = 10
+_PAGE_COLUMNS = 12_000  # so that the usual five-second file is one page
+_LONGEST_CALL = 160
+
+
+class Media:
+    def __init__(self, grid: AnyGrid, time_expansion: float | None) -> None:
+        self._given, self._grid = grid, grid if isinstance(grid, Grid) else GRID
+        self.time_expansion = time_expansion or self._grid.assumed_expansion
+        self._page_s = _PAGE_COLUMNS * self._grid.hop_s
+        self._slowed = 1 if self._grid.is_audible else SLOWED
+
+    def view(self, entry: Entry, page: int) -> dict[str, Any]:
+        """Calls and buzzes are spans of columns."""
+        (picture, pages), grid = self._picture(entry, page), self._grid
+        calls, buzzes = [], []
+        if self._given == GRID:
+            low_first = picture[::-1].T
+            found = find_calls(low_first)
+            trains = scored_trains(Stretch(low_first, 0, range(len(low_first))), found, Scorer())
+            buzzes = [
+                [round(c.start_s / grid.hop_s), round(c.end_s / grid.hop_s)]
+                for c, probability, _ in trains
+                if probability >= 0.5
+            ]
+            strength = np.append(call_strength(picture, grid), np.zeros(_LONGEST_CALL))
+            for start in found.columns.tolist():
+                after = strength[start : start + _LONGEST_CALL]
+                has_faded = np.append(after < 0.55 * np.maximum.accumulate(after), True)
+                calls.append([start, start + int(has_faded.argmax())])
+        return {
+            "picture": b64encode(_jpeg(picture)).decode(),
+            "calls": calls,
+            "buzzes": buzzes,
+            "loudest": int(picture.max(0).argmax()),
+            "pages": pages,
+            "start_s": page * self._page_s,
+            "hop_s": grid.hop_s,
+            "band_hz": [grid.low_hz, grid.low_hz + SIZE * grid.row_hz]
+            if grid is self._given
+            else None,
+            "slowed": None if is_image(entry.path) else self._slowed,
+        }
+
+    def thumbnail(self, entry: Entry) -> bytes:
+        return _jpeg(call_strip(patches_of([self._picture(entry, 0)[0]], self._given), 3, 96))
+
+    def sound(self, entry: Entry, page: int) -> bytes:
+        """A WAV without the rumble under the grid, at a comfortable loudness."""
+        if is_image(entry.path):
+            raise BadRecording("an image has no sound")
+        with self._page(entry, page) as (part, _):
+            samples, rate_hz = part.read(), part.rate_hz
+        size = next_fast_len(len(samples), real=True)
+        passed = np.clip(2 * rfftfreq(size, 1 / rate_hz) / max(self._grid.low_hz, 1) - 1, 0, 1)
+        samples = irfft(rfft(samples - samples.mean(), size) * passed.astype(np.float32), size)[
+            : len(samples)
+        ]
+        gain = min(0.6 / max(abs(samples).max(), 1e-9), 0.1 / max(samples.std(), 1e-9))
+        file = io.BytesIO()
+        soundfile.write(file, samples * gain, round(rate_hz / self._slowed), "PCM_16", format="WAV")
+        return file.getvalue()
+
+    def _picture(self, entry: Entry, page: int) -> tuple[np.ndarray, int]:
+        if is_image(entry.path):
+            return next(pictures(entry, self._given))[:, :_PAGE_COLUMNS], 1
+        with self._page(entry, page) as (part, pages):
+            return next(spectrogram(part, self._grid)), pages
+
+    @contextmanager
+    def _page(self, entry: Entry, page: int) -> Iterator[tuple[Recording, int]]:
+        with open_recording(entry, self.time_expansion) as recording:
+            pages = int(np.ceil(recording.duration_s / self._page_s))
+            if page >= pages:
+                raise BadRecording(f"it has only {pages} pages")
+            yield recording.part(page * self._page_s, (page + 1) * self._page_s), pages
+
+
+def _jpeg(picture: np.ndarray) -> bytes:
+    """Grey, for the browser to colour."""
+    file = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(picture)).save(file, "JPEG", quality=80)
+    return file.getvalue()

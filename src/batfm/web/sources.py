@@ -1,0 +1,57 @@
+"""The recordings that the app may serve: those that it was given, and uploads."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from batfm.errors import BatfmError
+from batfm.formats.inputs import Inputs
+from batfm.formats.manifest import Entry
+from batfm.storage.paths import is_s3
+
+MAX_RECORDINGS = 500_000
+_LONGEST_STEM = 50  # characters, of up to four bytes each
+
+
+def listed(sources: Sequence[str], workspace: Path) -> Iterator[tuple[Entry, str | None]]:
+    """Each by its real path, with the reason if it is not served."""
+    count = 0
+    for source in sources:
+        inputs = Inputs(source, exclude=workspace)
+        if (count := count + len(inputs)) > MAX_RECORDINGS:
+            raise BatfmError(f"{source}: the app takes at most {MAX_RECORDINGS:,} recordings")
+        roots = tuple(os.path.join(os.path.realpath(s), "") for s in sources if os.path.isdir(s))
+        is_folder, links = os.path.isdir(source), set[str]()
+        for entry in inputs:
+            real = real_path(entry.path)
+            if is_folder and not real.startswith(roots):
+                links.add(_first_link(entry.path, roots))
+            else:
+                yield _as_text(Entry(real, entry.fields))
+        refusals = [(link, "a link that leads out of the folders given") for link in sorted(links)]
+        for path, cause in (*inputs.passed_over, *refusals):
+            yield _as_text(Entry(os.path.abspath(path), {}))[0], cause
+
+
+def real_path(path: str) -> str:
+    return path if is_s3(path) else os.path.realpath(path)
+
+
+def upload_name(name: str) -> str:
+    """What is safe as one part of a path, on any system."""
+    name = re.sub(r'[\0-\x1f<>:"|?*\ud800-\udfff]', "_", re.split(r"[\\/]", name)[-1])
+    stem, suffix = os.path.splitext(name.lstrip(". "))
+    return (stem if len(stem.encode()) <= 200 else stem[:_LONGEST_STEM]) + suffix[:8]
+
+
+def _first_link(path: str, roots: tuple[str, ...]) -> str:
+    """Names beyond the link are not the app's to show."""
+    while not os.path.join(os.path.realpath(parent := os.path.dirname(path)), "").startswith(roots):
+        path = parent
+    return path
+
+
+def _as_text(entry: Entry) -> tuple[Entry, str | None]:
+    text = entry.path.encode(errors="backslashreplace").decode()
+    return Entry(text, entry.fields), None if text == entry.path else "the name is not valid UTF-8"
