@@ -1,5 +1,8 @@
 """The `batfm` command. A command imports its step only when it runs, so `--help` is instant."""
 
+import atexit
+import gc
+
 from typer import Typer
 
 from batfm.cli import classifying, data, surveying, training, using
@@ -16,5 +19,9 @@ for commands in (data, training, using, classifying, surveying):
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects. Sweeping them again and again, and once
+    # more at exit, would add over a second to every command.
+    gc.set_threshold(5000, 10, 200)
+    atexit.register(gc.freeze)
     with exit_on_error():
         app()

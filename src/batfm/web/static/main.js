@@ -76,7 +76,9 @@ async function open(id, reveal = false) {
 
 async function refresh(id) {
   await Promise.all([loadState(), loadList()]);
-  await open(id ?? items[0]?.id);
+  if (id || items[0]?.id !== current?.id || !current) return open(id ?? items[0]?.id);
+  current = await api(`api/recordings/${current.id}`); // it stays open, and goes on playing
+  draw();
 }
 
 async function step(by) {
