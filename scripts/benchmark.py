@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
 from benchmarks.data import audio, buzzes, embedding, memory, reading
+from benchmarks.exploring import egci, exploring, matching
 from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
@@ -16,7 +17,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
-        *(species, app),
+        *(species, app, egci, matching, exploring),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }
@@ -26,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--recordings", type=Path, help="a folder or manifest; else simulated")
-    for peer in ("batdetect2", "batbot", "opensoundscape"):
+    for peer in ("batdetect2", "batbot", "opensoundscape", "maad"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}")
     parser.add_argument("--aws", default="aws", help="the AWS CLI, to stage beside")
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")

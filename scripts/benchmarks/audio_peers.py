@@ -67,6 +67,29 @@ def scipy() -> Job:
     return job
 
 
+def maad(templates: int = 1) -> Job:
+    """Templates of 15 ms by 45 kHz, each matched in its own band, as scikit-maad's manual does."""
+    from maad import rois, sound, util
+
+    shape = np.random.default_rng(0).random((90, 30))
+
+    def job(path: str, factor: float) -> None:
+        samples, rate = sound.load(path, detrend=False)
+        size = round(rate * factor / 500)
+        power, times, _, extent = sound.spectrogram(
+            samples, rate * factor, "hann", size, size - size // 4, flims=(30_000, 76_000)
+        )
+        levels = util.power2dB(power, 80)
+        for _ in range(templates):
+            rois.template_matching(levels, shape[: len(levels)], times, extent, 0.7, 0.015)
+
+    return job
+
+
+def maad_ten() -> Job:
+    return maad(10)
+
+
 def eager(shape: tuple[int, int] = (112, 64)) -> Job:
     """ResNet-18 in bf16 and channels-last, on six stretches of each SciPy spectrogram."""
     import timm

@@ -18,8 +18,8 @@ from benchmarks.measure import ALLOCATOR, Rate, run, run_batfm, show, timed_s
 
 import batfm
 from batfm.audio.recording import open_recording
-from batfm.classify.cache import CACHE_VARIABLE
 from batfm.formats.manifest import Manifest
+from batfm.storage.cache import CACHE_VARIABLE
 
 
 def _head(manifest: Path, work: Path, show_times: bool = False) -> Path:
@@ -103,9 +103,7 @@ def app(options: argparse.Namespace, manifest: Path, work: Path, count: int = 10
                 print(f"{start}: has listened to all after {time.perf_counter() - began:.0f} s")
                 if start == "second start":
                     _time_requests(client, f"{count:,} recordings", len(Manifest(manifest)))
-                    print(
-                        f"refit: {timed_s(lambda c=client: c.post('refit').raise_for_status()):.1f} s"
-                    )
+                    print(f"refit: {client.post('refit').raise_for_status().elapsed}")
                     print(f"memory: {psutil.Process(server.pid).memory_info().rss >> 20} MB")
             finally:
                 server.terminate()

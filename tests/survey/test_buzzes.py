@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import absolute_lines, cli, hiss, read_lines, write_lines, write_wav
+from helpers import absolute_lines, cli, hiss, read_csv, read_lines, write_lines, write_wav
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -11,11 +11,6 @@ from sounds import RATE, add_calls, add_capture, decoys, feeding
 
 import batfm
 from batfm.survey.onsets import Passes
-
-
-def rows(path):
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_a_buzz_is_measured_and_every_output_agrees(tmp_path):
@@ -29,14 +24,14 @@ def test_a_buzz_is_measured_and_every_output_agrees(tmp_path):
     done = cli("buzzes", folder, "--out", tmp_path / "b.csv", "--pictures")
     assert "1 buzzes in 3 passes, 2 recordings" in done.stdout and "Skipped 1" in done.stderr
 
-    (buzz,) = rows(tmp_path / "b.csv")
+    (buzz,) = read_csv(tmp_path / "b.csv")
     found = {key: float(value) for key, value in buzz.items() if key != "path"}
     assert found["end_s"] == pytest.approx(end_s, abs=0.004) and 0.55 < found["start_s"] < 0.68
     assert found["shortest_interval_s"] == pytest.approx(0.0055, abs=0.0003)
     assert found["pause_s"] == pytest.approx(0.2, abs=0.005) and 16 <= found["pulses"] <= 22
     assert 18_000 < found["low_hz"] < 26_000 and found["high_hz"] > 50_000
-    assert [row["buzzes"] for row in rows(tmp_path / "b.files.csv")] == ["0", "1"]
-    (night,) = rows(tmp_path / "b.nights.csv")
+    assert [row["buzzes"] for row in read_csv(tmp_path / "b.files.csv")] == ["0", "1"]
+    (night,) = read_csv(tmp_path / "b.nights.csv")
     assert list(night.values()) == ["12_NE", "2024-06-30", "2", "4.5", "3", "1", "0.33333"]
     (picture,) = (tmp_path / "b-labels").glob("*.png")
     assert np.asarray(Image.open(picture)).std() > 30
@@ -55,7 +50,7 @@ def test_times_are_true_and_label_files_follow_the_slowed_audio(tmp_path):
     samples, _ = feeding()
     files = [write_wav(tmp_path / f"{n}.wav", samples, rate=RATE // n) for n in (1, 10)]
     batfm.buzzes(files, tmp_path / "b.csv", time_expansion=10)
-    real, slowed = rows(tmp_path / "b.csv")
+    real, slowed = read_csv(tmp_path / "b.csv")
     assert real | {"path": ""} == slowed | {"path": ""}
     raven = (tmp_path / "b-labels" / "10.Table.1.selections.txt").read_text().splitlines()
     (selection,) = csv.DictReader(raven, delimiter="\t")
@@ -76,7 +71,7 @@ def test_a_buzz_on_the_border_of_two_chunks_is_found_once(tmp_path, end_s):
     samples = hiss(16)
     add_capture(samples, end_s - add_capture(hiss(1), 0))
     batfm.buzzes(write_wav(tmp_path / "a.wav", samples), tmp_path / "b.csv")
-    (buzz,) = rows(tmp_path / "b.csv")
+    (buzz,) = read_csv(tmp_path / "b.csv")
     assert float(buzz["end_s"]) == pytest.approx(end_s, abs=0.004) and int(buzz["pulses"]) >= 16
 
 
@@ -87,7 +82,7 @@ def test_names_stay_text_and_namesakes_keep_their_own_label_files(tmp_path, monk
         write_wav(tmp_path / folder / "x.wav", feeding()[0])
     lines = [{"path": f"{folder}/x.wav", "site": "@SUM(1)"} for folder in ("=a", "b")]
     batfm.buzzes(write_lines(tmp_path / "m.jsonl", lines), "b.csv")
-    first, second = rows("b.files.csv")
+    first, second = read_csv("b.files.csv")
     assert (first["path"], first["site"], second["labels"]) == ("'=a/x.wav", "'@SUM(1)", "x~2")
     assert len(list(tmp_path.glob("b-labels/*"))) == 4
 
@@ -105,14 +100,14 @@ def test_scores_on_the_simulator_match_the_table_of_buzzes(tmp_path):
     survey = batfm.simulate(tmp_path / "sim", 100, seed=5, duration_s=1).out
     result = batfm.score_buzzes(survey, tmp_path / "scores")
     batfm.buzzes(survey, tmp_path / "b.csv")
-    called = {row["path"] for row in rows(tmp_path / "b.csv")}
+    called = {row["path"] for row in read_csv(tmp_path / "b.csv")}
     true = {x["path"] for x in read_lines(survey) if any(e["label"] == "buzz" for e in x["events"])}
     assert result["sensitivity"] == len(called & true) / len(true) > 0.7
     assert result["specificity"] == pytest.approx(1 - len(called - true) / (100 - len(true)))
     assert result["specificity"] > 0.9 and result["auc"] > 0.85
     for key in ("by_recorder", "by_frequency_group"):
         assert sum(rates["files"] for rates in result[key].values()) == 100 and len(result[key]) > 2
-    assert rows(tmp_path / "scores" / "roc.csv")[-1]["specificity"] == "0.0"
+    assert read_csv(tmp_path / "scores" / "roc.csv")[-1]["specificity"] == "0.0"
 
 
 @pytest.mark.parametrize("with_model", [False, True])

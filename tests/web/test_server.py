@@ -5,7 +5,16 @@ import sys
 
 import pytest
 import soundfile
-from helpers import WHISTLERS, folder_bytes, hiss, read_lines, wav_bytes, whistler, write_wav
+from helpers import (
+    WHISTLERS,
+    folder_bytes,
+    hiss,
+    read_lines,
+    wait_for,
+    wav_bytes,
+    whistler,
+    write_wav,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from serving import listed, serving, vet
@@ -109,6 +118,16 @@ def test_an_upload_is_checked_and_limited(client, top):
     number = upload(slow, "../../slow.wav", time_expansion=10).json()["id"]
     assert client.get(f"api/recordings/{number}").json()["sample_rate_hz"] == 256_000
     assert [path.read_bytes() for path in (top / "ws" / "uploads").glob("*/slow.wav")] == [slow]
+
+
+def test_a_new_scan_finds_new_and_replaced_files(client, top):
+    number = listed(client)["long.wav"]["id"]
+    write_wav(top / "night" / "long.wav", hiss(0.5), rate=384_000)
+    write_wav(top / "night" / "later.wav")
+    client.post("api/scan")
+    wait_for(lambda: not client.get("api/state").json()["waiting"])
+    assert "later.wav" in listed(client)
+    assert client.get(f"api/recordings/{number}").json()["sample_rate_hz"] == 384_000
 
 
 @given(st.text())

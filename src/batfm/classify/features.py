@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +12,6 @@ from scipy.fft import rfft
 
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
-from batfm.classify.cache import Cache
 from batfm.classify.noise import Mixer, made_up_noise
 from batfm.errors import BadRecording
 from batfm.evaluate.call_parameters import call_parameters
@@ -24,9 +22,11 @@ from batfm.models.stream import Crops, embed_crops
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 from batfm.spectrogram.patches import Patches, cut_patches, patches_of
 from batfm.spectrogram.transform import spectrogram
+from batfm.storage.cache import Cache, cache_key
 from batfm.storage.paths import stamp
 
 About: TypeAlias = Literal["calls", "background"]
+_CACHE_NAME = "embeddings-1.sqlite"  # the number rises with any change to the features
 _MEASURED_CALLS = 3
 _BANDS, _FRAMES = 28, 256
 
@@ -76,7 +76,7 @@ class Listener:
             copies = mixer.copies(entry, patches, self.encoder.front_end) if mixer else []
             return [Crops.of(patches, self.encoder.front_end), *copies], (key, found)
 
-        with closing(Cache()) as cache:
+        with closing(Cache.of_user(_CACHE_NAME)) as cache:
             for entry, result in embed_crops([self.encoder], entries, cut, workers):
                 if isinstance(result, BadRecording):
                     yield entry, result
@@ -105,8 +105,9 @@ class Listener:
 
     def _key(self, entries: list[Entry], time_expansion: float | None) -> bytes | None:
         files = [(e.path, stamp(e.path), float(e.get("sample_rate_hz") or 0)) for e in entries]
-        facts = self.fingerprint, float(time_expansion or 0), files
-        return blake2b(ascii(facts).encode(), digest_size=16).digest() if files[0][1] else None
+        return (
+            cache_key(self.fingerprint, float(time_expansion or 0), files) if files[0][1] else None
+        )
 
     def _listen(self, entry: Entry, time_expansion: float | None) -> tuple[Patches, Features]:
         grid, name = self.grid, os.path.basename(entry.path)

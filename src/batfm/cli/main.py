@@ -5,7 +5,7 @@ import gc
 
 from typer import Typer
 
-from batfm.cli import classifying, data, surveying, training, using
+from batfm.cli import classifying, data, exploring, surveying, training, using
 from batfm.errors import exit_on_error
 
 app = Typer(
@@ -14,7 +14,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (data, training, using, classifying, surveying):
+for commands in (data, training, using, classifying, surveying, exploring):
     app.add_typer(commands.app)
 
 

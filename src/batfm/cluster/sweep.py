@@ -13,9 +13,9 @@ from batfm.cluster.slurm import has_slurm
 from batfm.cluster.status import run_status
 from batfm.cluster.submit import submit_from
 from batfm.errors import BatfmError
-from batfm.formats.config import read_settings
+from batfm.formats.config import merge_overrides, read_settings
 from batfm.formats.run import Run
-from batfm.pretrain.config import TrainConfig, check_same_run, load_config, merge_overrides
+from batfm.pretrain.config import TrainConfig, check_same_run, load_config
 from batfm.pretrain.interruption import Interrupted
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import train_from

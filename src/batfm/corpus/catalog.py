@@ -7,13 +7,12 @@ from typing import Any
 
 from batfm.audio.metadata import describe
 from batfm.audio.recording import open_recording
-from batfm.errors import BatfmError
 from batfm.formats.annotations import annotated_species, is_annotations
 from batfm.formats.inputs import Inputs, Source, is_image, open_input
-from batfm.formats.label_table import join_labels
+from batfm.formats.label_table import labels_for
 from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.parallel import map_recordings
-from batfm.progress import say, track
+from batfm.progress import track
 from batfm.spectrogram.calls import sound_class
 from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.patches import cut_patches
@@ -101,17 +100,6 @@ def _listen(entry: Entry) -> str:
 
 
 def _read_table(table: Path, inputs: Inputs) -> dict[str, dict[str, Any]]:
-    unmatched: list[tuple[int, str]] = []
-    if is_annotations(table):
-        joined = annotated_species(inputs, table)
-    else:
-        joined, unmatched = join_labels(table, (entry.path for entry in inputs))
-    if not joined:
-        example = f", such as {unmatched[0][1]!r}," if unmatched else ""
-        raise BatfmError(f"{table}: none of its rows{example} names one of the recordings")
-    if not any("label" in fields for fields in joined.values()):
-        say(f"{table}: gives no labels; call their column `label`, `species` or `MANUAL ID`")
-    if unmatched:
-        rows = ", ".join(f"line {line} ({name!r})" for line, name in unmatched[:5])
-        say(f"{table}: {len(unmatched)} of its rows name no recording here: {rows}")
-    return joined
+    if is_annotations(table, lambda keys: "begin_time_s" in keys):  # a plain table has more keys
+        return annotated_species(inputs, table)
+    return labels_for(table, (entry.path for entry in inputs))

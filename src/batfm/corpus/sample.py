@@ -43,6 +43,7 @@ DIMENSIONS: dict[str, Callable[[Entry], Hashable]] = {
     "recorder": _key("device"),
     "label": _key("label"),
     "sound": _key("sound"),
+    "cluster": _key("cluster"),
 }
 
 

@@ -23,17 +23,24 @@ def call_parameters(patches: Patches, grid: AnyGrid) -> np.ndarray:
     return np.log([*np.median(calls, axis=0), _interval(patches.strength)], dtype=np.float32)
 
 
-def _measure(image: np.ndarray, bottom: int) -> tuple[float, ...]:
+def outline(image: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The peak's row, and the rows and columns of the call that a float patch was centred on."""
     level = ndimage.uniform_filter(image, 3)
-    # The patch was centred on its call, so a sound near the edge must be clearly louder to win.
-    off_centre = abs(np.arange(SIZE) - SIZE // 2) / 8
+    off_centre = (
+        abs(np.arange(SIZE) - SIZE // 2) / 8
+    )  # a sound near the edge must be clearly louder
     peak = np.unravel_index((level - off_centre).argmax(), level.shape)
-    outline = min(max(level[peak] - _CALL_LEVELS, _NOISE_LEVEL), level[peak])
-    blobs = ndimage.label(level >= outline, np.ones((3, 3)))[0]
+    edge = min(max(level[peak] - _CALL_LEVELS, _NOISE_LEVEL), level[peak])
+    blobs = ndimage.label(level >= edge, np.ones((3, 3)))[0]
     rows, columns = np.nonzero(blobs == blobs[peak])
+    return int(peak[0]), rows, columns
+
+
+def _measure(image: np.ndarray, bottom: int) -> tuple[float, ...]:
+    peak, rows, columns = outline(image)
     start, end, duration = rows.max(), rows.min(), int(np.ptp(columns)) + 1
     bandwidth = start - end + 1
-    return bottom + peak[0], bottom + start, bottom + end, bandwidth, duration, bandwidth / duration
+    return bottom + peak, bottom + start, bottom + end, bandwidth, duration, bandwidth / duration
 
 
 def _interval(strength: np.ndarray) -> float:

@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,13 +14,18 @@ from batfm.formats.events import Event, parse_event
 from batfm.formats.inputs import Inputs
 from batfm.formats.label_table import PathFinder
 from batfm.formats.manifest import Entry
-from batfm.formats.raven import Selection, is_raven, read_selections
+from batfm.formats.raven import Selection, has_times, read_selections
 from batfm.formats.species import best_label, is_noise, is_unidentified
+from batfm.formats.tables import NoHeader, read_titles
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, local
 
 _TABLES = (".txt", ".csv", ".tsv", ".xlsx")
-_NOT_THE_STEM = re.compile(r"(\.Table\.\d+)?(\.selections|\.audacity|[._ -]labels)?\.\w+$", re.I)
+_NOT_THE_STEM = re.compile(
+    r"(\.Table\.\d+|\.BirdNET)?"
+    r"(\.selections|\.results|\.selection\.table|\.audacity|[._ -]labels)?\.\w+$",
+    re.I,
+)
 _EVENT_KINDS = re.compile(r"event|(feeding.)?buzz|(social|echolocation)?.?(call)?|trill", re.I)
 
 
@@ -78,9 +85,13 @@ def read_annotations(
     return Annotations(complete, dict(by_path))
 
 
-def is_annotations(labels: Path) -> bool:
-    is_track = labels.suffix.lower() == ".txt" and labels.is_file() and is_audacity(labels)
-    return labels.is_dir() or is_track or is_raven(labels)
+def is_annotations(labels: Path, with_times: Callable[[list[str]], bool] = has_times) -> bool:
+    """Whether it holds events, rather than a row a recording."""
+    if labels.is_dir() or (labels.suffix.lower() == ".txt" and is_audacity(labels)):
+        return True
+    with suppress(NoHeader):
+        return bool(read_titles(labels, with_times, ""))
+    return False
 
 
 def annotated_species(inputs: Inputs, labels: Path) -> dict[str, dict[str, Any]]:

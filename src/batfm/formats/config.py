@@ -1,7 +1,7 @@
 """Config files: YAML that may extend another file or a preset, then `key=value` overrides."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -82,6 +82,13 @@ def parse_override(override: str) -> dict[str, Any]:
     if not equals:
         raise BatfmError(f"{override!r}: a setting is written key=value, as in seed=1")
     return {key.strip(): None if value in _NULLS else value}
+
+
+def merge_overrides(overrides: Iterable[str | Mapping[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for item in overrides:
+        merged |= parse_override(item) if isinstance(item, str) else flatten(item)
+    return merged
 
 
 def build(model: type[S], settings: Mapping[str, Any]) -> S:

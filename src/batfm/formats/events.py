@@ -39,11 +39,15 @@ def parse_event(where: str, start: object, end: object, label: object) -> Event:
 
 
 def parse_seconds(where: str, value: object) -> float:
-    """Raven and Audacity write a decimal comma where the system does."""
-    try:
-        seconds = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
-    except ValueError:
-        seconds = math.nan
-    if not 0 <= seconds < math.inf:
+    if (seconds := parse_number(value)) is None:
         raise BatfmError(f"{where}: {value!r} is not a time in seconds")
     return seconds
+
+
+def parse_number(value: object) -> float | None:
+    """Of zero or more. Raven and Audacity write a decimal comma where the system does."""
+    try:
+        number = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
+    except ValueError:
+        return None
+    return number if 0 <= number < math.inf else None

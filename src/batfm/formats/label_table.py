@@ -12,6 +12,7 @@ from batfm.errors import BatfmError
 from batfm.formats.species import best_label
 from batfm.formats.tables import read_rows
 from batfm.formats.times import parse_time
+from batfm.progress import say
 
 _FILE = (
     *("path", "file_path", "filepath", "out_file_fs", "in_file", "filename", "file_name", "file"),
@@ -62,6 +63,20 @@ class PathFinder:
                 "put the folder in front of the name"
             )
         return best
+
+
+def labels_for(table: Path, paths: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """The manifest keys of each path that the table names. It says what does not match."""
+    joined, unmatched = join_labels(table, paths)
+    if not joined:
+        example = f", such as {unmatched[0][1]!r}," if unmatched else ""
+        raise BatfmError(f"{table}: none of its rows{example} names one of the recordings")
+    if not any("label" in fields for fields in joined.values()):
+        say(f"{table}: gives no labels; call their column `label`, `species` or `MANUAL ID`")
+    if unmatched:
+        rows = ", ".join(f"line {line} ({name!r})" for line, name in unmatched[:5])
+        say(f"{table}: {len(unmatched)} of its rows name no recording here: {rows}")
+    return joined
 
 
 def join_labels(

@@ -9,11 +9,12 @@ from pydantic import Field, PositiveInt, model_validator
 from batfm.augment.policy import Policy
 from batfm.errors import BatfmError
 from batfm.evaluate.folds import FOLDS
-from batfm.formats.config import FullPath, Section, build, flatten, parse_override, read_layers
+from batfm.formats.config import FullPath, Section, build, flatten, merge_overrides, read_layers
 from batfm.formats.released import DEFAULTS_1
 from batfm.formats.run import Run
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
+from batfm.pretrain.autoencoder import AutoencoderConfig
 from batfm.pretrain.data import DataConfig
 from batfm.pretrain.data2vec import Data2VecConfig
 from batfm.pretrain.moco import MoCoConfig
@@ -107,13 +108,14 @@ class TrainConfig(Section):
     """Fixes the first weights, the sample order and the views."""
     defaults: Annotated[int, Field(ge=1, le=2)] = 2
     """Which edition of the defaults fills the unset keys. A started run keeps its own."""
-    method: Literal["moco", "data2vec"] = "moco"
-    """`moco` or `data2vec`, each of which reads the section of its name."""
+    method: Literal["moco", "data2vec", "autoencoder"] = "moco"
+    """`moco`, `data2vec` or `autoencoder`, each of which reads the section of its name."""
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     augment: Policy = Policy()
     moco: MoCoConfig = MoCoConfig()
     data2vec: Data2VecConfig = Data2VecConfig()
+    autoencoder: AutoencoderConfig = AutoencoderConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     probe: ProbeConfig = ProbeConfig()
     trainer: TrainerConfig = TrainerConfig()
@@ -131,13 +133,6 @@ class TrainConfig(Section):
         if not limits:
             raise BatfmError("set trainer.max_epochs or trainer.max_steps")
         return min(limits)
-
-
-def merge_overrides(overrides: Iterable[str | Mapping[str, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for item in overrides:
-        merged |= parse_override(item) if isinstance(item, str) else flatten(item)
-    return merged
 
 
 def load_config(

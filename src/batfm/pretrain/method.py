@@ -1,4 +1,4 @@
-"""What the pretraining methods share: a student, a teacher that follows it, and the step."""
+"""What the pretraining methods share: a student, any teacher that follows it, and the step."""
 
 import copy
 from collections.abc import Iterable
@@ -48,7 +48,7 @@ class Method(LightningModule):
 
     def followers(self) -> list[tuple[nn.Module, nn.Module]]:
         """Each part of the teacher, with the part of the student that it averages."""
-        raise NotImplementedError
+        return []
 
     def teach(self, batch: Batch) -> tuple[Tensor, ...]:
         raise NotImplementedError
@@ -75,8 +75,8 @@ class Method(LightningModule):
         self.optimizer_state = None
         self._trained = [weight for weight in self.parameters() if weight.requires_grad]
         self._following, self._leading = (
-            [tensor for part in parts for tensor in (*part.parameters(), *statistics(part))]
-            for parts in zip(*self.followers(), strict=True)
+            [t for pair in self.followers() for t in (*pair[n].parameters(), *statistics(pair[n]))]
+            for n in range(2)
         )
         return self.optimizer
 
@@ -116,7 +116,8 @@ class Method(LightningModule):
 
     @torch.no_grad()
     def _teach(self, *batch: Tensor) -> tuple[Tensor, ...]:
-        torch._foreach_lerp_(self._following, self._leading, 1 - self.momentum)
+        if self._following:
+            torch._foreach_lerp_(self._following, self._leading, 1 - self.momentum)
         return self.teach(Batch(*batch))
 
     def _learn(self, *taught: Tensor) -> tuple[Measures, list[Tensor]]:

@@ -18,6 +18,7 @@ from batfm.formats.text import read_text
 from batfm.models.checkpoint import read_checkpoint
 from batfm.models.encoder import Encoder
 from batfm.models.hardware import pick_device, uses_bf16
+from batfm.pretrain.autoencoder import Autoencoder
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
 from batfm.pretrain.data2vec import Data2Vec
 from batfm.pretrain.fit import fit
@@ -90,8 +91,11 @@ def start_or_resume(settings: TrainConfig, data: RunData) -> Method:
         return build_module(settings, data)
     stored = read_checkpoint(path)
     check_same_run(settings, stored, data.about(settings))
-    no_download = settings.model.model_copy(update={"init": "random"})
-    module = build_module(settings.model_copy(update={"model": no_download}), data)
+    no_download = {
+        "model": settings.model.model_copy(update={"init": "random"}),
+        "autoencoder": settings.autoencoder.model_copy(update={"perceptual_init": "random"}),
+    }
+    module = build_module(settings.model_copy(update=no_download), data)
     module.load_state_dict(stored["state_dict"])
     module.step, module.optimizer_state = stored["global_step"], stored["optimizer"]
     if data.pairs.rank == 0:
@@ -105,7 +109,7 @@ def build_module(settings: TrainConfig, data: RunData) -> Method:
     encoder = Encoder(settings.model, data.pairs.shards.grid)
     encoder.precision = settings.trainer.precision
     total_steps = settings.total_steps(data.pairs.steps_per_epoch)
-    method = {"moco": MoCo, "data2vec": Data2Vec}[settings.method]
+    method = {"moco": MoCo, "data2vec": Data2Vec, "autoencoder": Autoencoder}[settings.method]
     own = getattr(settings, settings.method)
     module = method(encoder, data.pairs, own, settings.optimizer, total_steps)
     encoder.trained_on = np.load(data.pairs.shards.checked(IDENTITIES_NAME), mmap_mode="r")

@@ -30,6 +30,11 @@ class Heard:
     header_hz: int
     time_expansion: float
 
+    @classmethod
+    def of(cls, entry: Entry, recording: Recording) -> "Heard":
+        factor = recording.rate_hz / recording.header_hz
+        return cls(recording.described(entry), recording.duration_s, recording.header_hz, factor)
+
 
 @contextmanager
 def listen(
@@ -39,9 +44,7 @@ def listen(
     if is_image(entry.path):
         raise BadRecording("this is an image, and times in a recording need its audio")
     with open_recording(entry, time_expansion or grid.assumed_expansion) as recording:
-        factor = recording.rate_hz / recording.header_hz
-        heard = Heard(recording.described(entry), recording.duration_s, recording.header_hz, factor)
-        yield heard, _stretches(recording, grid, margin)
+        yield Heard.of(entry, recording), _stretches(recording, grid, margin)
 
 
 def _stretches(recording: Recording, grid: Grid, margin: int) -> Iterator[Stretch]:

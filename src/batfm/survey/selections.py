@@ -37,9 +37,11 @@ def folder_beside(out: Path) -> Path:
     return out.with_name(f"{out.stem}-labels")
 
 
-def write_selections(folder: Path, stem: str, heard: Heard, events: Sequence[Event]) -> None:
+def write_selections(
+    folder: Path, stem: str, heard: Heard, events: Sequence[Event], measure: str = "Probability"
+) -> None:
     """An earlier job's files for a recording that now has no events are emptied."""
     played = [event.slowed(heard.time_expansion) for event in events]
     if events or (folder / (stem + raven.SUFFIX)).exists():
-        raven.write_raven(folder / (stem + raven.SUFFIX), played, heard.header_hz / 2)
+        raven.write_raven(folder / (stem + raven.SUFFIX), played, heard.header_hz / 2, measure)
         audacity.write_audacity(folder / (stem + audacity.SUFFIX), played)

@@ -64,7 +64,7 @@ def build_app(library: Library, token: str | None, upload_limit_bytes: int) -> F
     @app.get("/api/recordings/{number}")
     def recording(number: Id) -> dict[str, Any]:
         library.hear(number)
-        entry = library.row(number).entry
+        entry = library.row(number).described
         facts = {key: entry.get(key) for key in _FACTS}
         return store.summaries([number])[0] | facts | {"history": store.history(number)}
 

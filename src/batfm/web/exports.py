@@ -40,11 +40,11 @@ def export(store: Store, name: Name, options: Options) -> Download:
         elif name.startswith("results"):
             with write_results(Path(folder, "results.csv")) as add:
                 for row in store.rows("present OR r.labels NOT NULL"):
-                    add(row.entry, row.prediction, row.labels)
+                    add(row.described, row.prediction, row.labels)
         else:
             with write_manifest(manifest) as writer:
                 for row in store.rows("present OR r.labels NOT NULL"):
-                    writer.write(row.entry)
+                    writer.write(row.described)
             if name == "nabat.csv":
                 nabat(manifest, out, **options.model_dump(exclude={"title", "publisher"}))
             else:

@@ -207,6 +207,6 @@ class Library:
 
     def _guess(self, rows: list[Row]) -> None:
         if self.head and rows:
-            ids, sites = [row.id for row in rows], [row.entry.get("site") for row in rows]
+            ids, sites = [row.id for row in rows], [row.described.get("site") for row in rows]
             allowed = self.lists.allowed(sites, self.head.config.classes)
             self.store.note_guesses(ids, self.head.predict(self.index.take(ids), allowed))

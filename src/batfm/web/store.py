@@ -50,9 +50,14 @@ COMMIT;
 
 class Row(NamedTuple):
     id: int
-    entry: Entry  # what the file says, then its manifest line, then its vetted label
+    entry: Entry  # its manifest line, with its vetted label; the file is read by this alone
+    found: dict[str, Any]  # what the file said of itself when it was last read
     labels: list[str]
     prediction: Prediction | None
+
+    @property
+    def described(self) -> Entry:
+        return Entry(self.entry.path, self.found | self.entry.fields)
 
 
 class Store:
@@ -202,18 +207,17 @@ class Store:
         )
         target = self.target
         with self._open() as database:
-            for number, path, given, found, guess, labels, vetter, time in database.execute(
-                query, values
-            ):
-                fields, names = orjson.loads(found) | orjson.loads(given), _list(labels)
-                fields.pop(target, None)
+            cursor = database.execute(query, values)
+            for number, path, given, found, guess, labels, vetter, time in cursor:
+                fields, own, names = orjson.loads(given), orjson.loads(found), _list(labels)
+                for unvetted in (fields, own):
+                    unvetted.pop(target, None)
                 if names:
                     fields |= {target: names if len(names) > 1 else names[0], "vetted_at": time}
                     fields |= {"label_source": "manual"} if target == "label" else {}
                     fields |= {"vetter": vetter} if vetter else {}
-                yield Row(
-                    number, Entry(path, fields), names, guess and Prediction(*orjson.loads(guess))
-                )
+                prediction = guess and Prediction(*orjson.loads(guess))
+                yield Row(number, Entry(path, fields), own, names, prediction)
 
     def take(self, ids: Sequence[int]) -> list[Row]:
         return list(self.rows("present AND r.id IN (SELECT value FROM json_each(?))", _json(ids)))
@@ -247,7 +251,7 @@ def vetted_labels(workspace: PathLike, out: PathLike) -> Outcome:
     path = output_file(out, MANIFEST_SUFFIXES)
     with write_manifest(path) as manifest:
         for row in Store(local(workspace)).vetted():
-            manifest.write(row.entry)
+            manifest.write(row.described)
         if not manifest.count:
             raise BatfmError("no recording has been vetted yet")
     return Outcome(path, manifest.count)

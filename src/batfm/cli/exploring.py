@@ -1,0 +1,78 @@
+"""Commands that look into an archive."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option, Typer
+
+import batfm
+from batfm.cli.options import Accelerator, Input, Model, OutFile, OutFolder, TimeExpansion, Workers
+
+app = Typer()
+
+
+@app.command()
+def explore(
+    model: Model,
+    source: Annotated[
+        list[str],
+        Argument(
+            metavar="INPUT... [KEY=VALUE]...", help="Recordings, then settings such as egci=false."
+        ),
+    ],
+    out: OutFolder,
+    config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
+    time_expansion: TimeExpansion = None,
+    accelerator: Accelerator = "auto",
+) -> None:
+    """Map and cluster an archive, check for recorder bias, and write one report."""
+    overrides = [x for x in source if re.match(r"[\w.]+=", x) and not os.path.exists(x)]
+    if not (inputs := [x for x in source if x not in overrides]):
+        raise BadParameter("name the recordings, as well as the settings")
+    done = batfm.explore(
+        model,
+        inputs,
+        out,
+        *overrides,
+        config=config,
+        time_expansion=time_expansion,
+        accelerator=accelerator,
+    )
+    summary = done.summary
+    print("{recordings} recordings, {chunks} chunks, {clusters} clusters".format(**summary))
+    bias = [summary["bias"]["headline"], *summary["bias"]["details"]] if summary["bias"] else []
+    print(
+        *filter(None, [*bias, summary["links"], *summary["notes"]]),
+        f"Open {out / 'report.html'}",
+        sep="\n",
+    )
+
+
+@app.command()
+def match(
+    examples: Annotated[str, Argument(help="A recording, folder or manifest of example calls.")],
+    source: Input,
+    out: OutFile,
+    boxes: Annotated[
+        Path | None,
+        Option(help="Annotations of the examples. By default, each one's loudest call."),
+    ] = None,
+    threshold: Annotated[float, Option(help="The lowest correlation that is a hit.")] = 0.7,
+    grid: Annotated[str, Option(help="bats, audible, or changes as key=value.")] = "bats",
+    time_expansion: TimeExpansion = None,
+    workers: Workers = None,
+) -> None:
+    """Find calls like the examples, by normalised cross-correlation. It needs no model."""
+    done = batfm.match(
+        examples,
+        source,
+        out,
+        boxes=boxes,
+        threshold=threshold,
+        grid=grid,
+        time_expansion=time_expansion,
+        workers=workers,
+    )
+    print(f"{done.hits} hits in {done.recordings} recordings: {done.out}")

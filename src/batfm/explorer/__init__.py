@@ -1,0 +1,1 @@
+"""What is in an archive: a map, clusters, bias checks, indices, templates and a graph."""

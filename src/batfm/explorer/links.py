@@ -1,0 +1,100 @@
+"""Missing recording–species links, predicted three ways and scored on links that were held out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import average_precision_score
+
+from batfm.evaluate.classifiers import linear, standardised
+from batfm.evaluate.labelled import TooFewLabels
+from batfm.evaluate.tally import Guesses, Tally
+from batfm.explorer.graph import SPECIES, Edges
+
+TRANSFORMER, PROBE, SITE_FREQUENCY = "graph transformer", "linear probe", "site frequency"
+FEWEST_LABELLED, MAX_SPECIES = 30, 300
+_HELD_OUT = 0.25
+_MOST_PROBED = 20_000
+
+
+def predict_links(
+    vectors: np.ndarray, points: np.ndarray, graph: dict[str, Edges], steps: int, seed: int
+) -> dict[str, Any]:
+    """`vectors` and `points` are each recording's embedding, whole and reduced."""
+    species = graph.get(SPECIES)
+    labelled = np.unique(species.table.recording) if species else np.empty(0, int)
+    if not species or not 2 <= len(species.names) <= MAX_SPECIES or len(labelled) < FEWEST_LABELLED:
+        raise TooFewLabels(
+            f"Predicting links takes {FEWEST_LABELLED} labelled recordings, "
+            f"of 2 to {MAX_SPECIES} species."
+        )
+    from batfm.explorer.transformer import transformer_scores  # PyTorch Geometric is slow to load
+
+    truth = np.zeros((len(points), len(species.names)), bool)
+    truth[species.table.recording, species.table.node] = True
+    held, known = np.split(
+        np.random.default_rng(seed).permutation(labelled), [round(_HELD_OUT * len(labelled))]
+    )
+    missing = np.setdiff1d(np.flatnonzero(vectors.any(1)), labelled)
+    wanted, tested = np.concatenate([held, missing]), truth[held]
+    truth[held] = False
+    table = species.table[species.table.recording.isin(known)]
+    seen = graph | {SPECIES: Edges(species.names, table)}
+    scores = {
+        TRANSFORMER: transformer_scores(points, seen, truth, known, wanted, steps, seed),
+        PROBE: _probe(vectors, truth, known[:_MOST_PROBED], wanted),
+        SITE_FREQUENCY: _site_frequency(graph.get("site"), truth, wanted),
+    }
+    tallies = {
+        name: Tally(
+            Guesses.of(found[: len(held)], tested, np.arange(len(held))), held, species.names
+        )
+        for name, found in scores.items()
+    }
+    rows = [
+        {"model": name, "held_out_links": int(tested.sum()), **tallies[name].summary()}
+        | {
+            "average_precision": float(
+                average_precision_score(tested.ravel(), found[: len(held)].ravel())
+            )
+        }
+        for name, found in scores.items()
+    ]
+    predicted: dict[str, Any] = {"recording": missing.tolist()}
+    for name, found in scores.items():
+        column, found = name.replace(" ", "_"), found[len(held) :]
+        predicted[f"{column}_species"] = [species.names[n] for n in found.argmax(1)]
+        predicted[f"{column}_score"] = found.max(1).tolist()
+    return {"scores": rows, "verdict": _verdict(tallies), "predicted": predicted}
+
+
+def _probe(
+    vectors: np.ndarray, truth: np.ndarray, known: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    train, test = standardised(vectors[known].astype(np.float32), vectors[wanted])
+    return linear(train, torch.from_numpy(truth[known]), test).softmax(1).numpy()
+
+
+def _site_frequency(sites: Edges | None, truth: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """How often each species was labelled at the recording's site, with one more vote for all."""
+    site_of = np.full(len(truth), -1)
+    if sites:
+        site_of[sites.table.recording] = sites.table.node
+    counts = np.zeros((site_of.max() + 2, truth.shape[1]))
+    np.add.at(counts, site_of, truth)
+    counts += truth.sum(0) / truth.sum()
+    return (counts / counts.sum(1, keepdims=True))[site_of[wanted]]
+
+
+def _verdict(tallies: dict[str, Tally]) -> str:
+    parts = []
+    for name in (PROBE, SITE_FREQUENCY):
+        found = tallies[TRANSFORMER].lead_over(tallies[name])
+        lead, (low, high) = 100 * found["lead"], (100 * x for x in found["lead_interval"])
+        verb = "beats" if lead > 0 else "loses to" if lead < 0 else "ties with"
+        doubt = ", which may be chance" * (bool(lead) and low <= 0 <= high)
+        parts.append(
+            f"{verb} the {name}{' baseline' * (name != PROBE)} "
+            f"({lead:+.1f} points, 95% interval {low:+.1f} to {high:+.1f}{doubt})"
+        )
+    return f"In balanced accuracy, the graph transformer {', and '.join(parts)}."
