@@ -102,3 +102,16 @@ def test_the_doctor_times_a_gpu(shards, tmp_path, monkeypatch):
     monkeypatch.setattr("batfm.pretrain.doctor._STAGE_S", 0.2)
     found = batfm.doctor("laptop", *tiny(shards, tmp_path), "trainer.accelerator=cuda")
     assert found.device == torch.cuda.get_device_name() and found.rates["transfer"] > 0
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        ("method=autoencoder", "autoencoder.perceptual=0.1", "autoencoder.perceptual_init=random"),
+        ("method=data2vec", "model.backbone=test_vit", "model.vit_patch=8", "model.vit_depth=2"),
+    ],
+    ids=["autoencoder", "data2vec"],
+)
+def test_the_other_methods_learn_under_graphs(shards, tmp_path, method, capsys):
+    losses = curve(train(shards, tmp_path, *method, "trainer.max_steps=40"))
+    assert losses[-1] < losses[0] and "without" not in capsys.readouterr().err

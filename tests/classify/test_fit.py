@@ -154,6 +154,8 @@ def test_guesses_read_back_as_automatic_and_corrections_as_manual(head, night, t
     lines = read_lines(batfm.catalog(night, tmp_path / "all.jsonl", labels=out).out)
     found = [(line.get("label"), line.get("label_source")) for line in lines]
     assert found == [("EPFU", "manual"), (None, None), ("PESU", "auto")]
+    with pytest.raises(batfm.BatfmError, match="line 2: holds a manual ID"):
+        batfm.predict(head, night, out)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from batfm.formats.inputs import Inputs, Source
 from batfm.formats.manifest import Entry
 from batfm.formats.species_lists import SpeciesLists
 from batfm.progress import track
-from batfm.results.table import write_results
+from batfm.results.table import check_uncorrected, write_results
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
 
@@ -38,6 +38,7 @@ def predict(
     """Write a row a recording to `out`, and a row a site, night and label beside it."""
     inputs, lists = Inputs(source), SpeciesLists.read(species_lists)
     path = output_file(out, (".csv",), [*inputs.named, species_lists or ""])
+    check_uncorrected(path)
     head = head if isinstance(head, Head) else Head.read(head, accelerator)
     lists.check(head.config.classes)
     counts, recordings = Counter[str](), 0

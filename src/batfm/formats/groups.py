@@ -17,13 +17,17 @@ def group_of(entry: Entry, key: str | None = None) -> str:
         raise BatfmError(
             f"{entry.path} has no {key!r} to group by.{did_you_mean(key, entry.fields)}"
         )
+    check_time(entry)
+    known = [str(part) for part in (place_of(entry), night_of(entry)) if part is not None]
+    return " ".join(known) or _recording(entry)
+
+
+def check_time(entry: Entry) -> None:
     if entry.get("time") and time_or_none(entry.get("time")) is None:
         raise BatfmError(
             f"{entry.path}: cannot tell the night from the time {entry.get('time')!r}; "
             "write it as 2024-06-30T22:15:00"
         )
-    known = [str(part) for part in (place_of(entry), night_of(entry)) if part is not None]
-    return " ".join(known) or _recording(entry)
 
 
 def place_of(entry: Entry) -> str | None:

@@ -46,6 +46,7 @@ _EUROPE = {
 }
 _IRREGULAR = {"myar": "Myotis auriculus", "myau": "Myotis austroriparius"}
 _MYOTIS_GROUPS = ("mysp", "40kmyo", "myospp", "myospe")
+_NO_EPITHET = re.compile("spp?|spec|species|unknown|indet|group|bats?|social|buzz|calls?")
 _FREQUENCY_GROUPS = ("25k", "40k", "lowf", "highf", "hilo")
 
 
@@ -69,9 +70,7 @@ def scientific_name(label: str) -> str | None:
     if key in _NAMES:
         return _NAMES[key]
     if (named := re.fullmatch(r"([a-z]+) ([a-z]+)\.?", key)) and named[1] in _GENERA:
-        return _GENERA[named[1]] + f" {named[2]}" * (
-            named[2] not in ("sp", "spp", "spec", "species")
-        )
+        return _GENERA[named[1]] + f" {named[2]}" * (not _NO_EPITHET.fullmatch(named[2]))
     genera = {name.split()[0] for name in members(label)}
     return genera.pop() if len(genera) == 1 else None
 

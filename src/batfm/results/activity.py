@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from batfm.errors import BatfmError
-from batfm.formats.groups import night_of, place_of
+from batfm.formats.groups import check_time, night_of, place_of
 from batfm.formats.inputs import Inputs, Source
 from batfm.formats.manifest import Entry
 from batfm.formats.sheets import write_csv
@@ -65,6 +65,7 @@ def activity(source: Source, out: PathLike, *, target: str = "label") -> Outcome
     inputs, table, labelled = Inputs(source), Activity(), 0
     path = output_file(out, (".csv",), inputs.named)
     for entry in inputs:
+        check_time(entry)
         table.add(entry, labels := entry.texts(target), is_vetted(entry.fields))
         labelled += bool(labels)
     if not labelled:

@@ -1,14 +1,16 @@
 """The table of results: a row a recording, with the activity table beside it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from batfm.errors import BatfmError
 from batfm.formats.groups import night_of, place_of
 from batfm.formats.manifest import Entry
 from batfm.formats.sheets import write_csv
+from batfm.formats.tables import NoHeader, read_rows
 from batfm.results.activity import Activity
 
 TOP = 5
@@ -28,6 +30,14 @@ class Prediction(NamedTuple):
     def probability(self) -> float:
         """Of the likeliest class, so it is low for NoID."""
         return self.top[0][1] if self.top else 0.0
+
+
+def check_uncorrected(path: Path) -> None:
+    """People type their own IDs into this table, and a new one must not replace those."""
+    with suppress(NoHeader, FileNotFoundError):
+        for line, cells in read_rows(path, lambda keys: "manual_id" in keys, ""):
+            if cells["manual_id"]:
+                raise BatfmError(f"{path}, line {line}: holds a manual ID; choose another --out")
 
 
 @contextmanager
