@@ -1,6 +1,7 @@
 """A stretch of a recording with a label, as annotation files hold it."""
 
 import math
+import re
 import unicodedata
 from dataclasses import dataclass, replace
 
@@ -46,8 +47,9 @@ def parse_seconds(where: str, value: object) -> float:
 
 def parse_number(value: object) -> float | None:
     """Of zero or more. Raven and Audacity write a decimal comma where the system does."""
+    text = unicodedata.normalize("NFKC", str(value))
     try:
-        number = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
+        number = float(re.sub(r"[ ,.'](?=\d{3}[,.])", "", text).replace(",", "."))  # as in 20,500.5
     except ValueError:
         return None
     return number if 0 <= number < math.inf else None

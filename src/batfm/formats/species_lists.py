@@ -1,6 +1,7 @@
 """Which species can occur at each site."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,8 +47,9 @@ class SpeciesLists:
                 names = [
                     key for key, cell in cells.items() if _is_ticked(cell, f"{path}, line {line}")
                 ]
-            by_site[_key(site)] |= {_taxon(name) for name in names if name.strip()}
-        if not any(by_site.values()):
+            if taxa := {_taxon(name) for name in names if name.strip()}:
+                by_site[_key(site)] |= taxa
+        if not by_site:
             raise BatfmError(f"{path}: lists no species")
         return cls(str(path), dict(by_site))
 
@@ -107,7 +109,9 @@ def _is_ticked(cell: str, where: str) -> bool:
 
 
 def _key(text: object) -> str:
-    return " ".join(str("" if text is None else text).casefold().split())
+    return " ".join(
+        unicodedata.normalize("NFKC", "" if text is None else str(text)).casefold().split()
+    )
 
 
 def _taxon(label: str) -> str:

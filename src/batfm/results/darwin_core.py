@@ -109,7 +109,9 @@ def darwin_core(
 def _read_names(table: PathLike | None) -> dict[str, str]:
     columns = {"code", "scientific_name"}
     rows = read_rows(local(table), columns.issubset, "code and scientific_name") if table else ()
-    return {cells["code"].casefold(): cells["scientific_name"] for _, cells in rows}
+    return {
+        cells["code"].casefold(): " ".join(cells["scientific_name"].split()) for _, cells in rows
+    }
 
 
 def _name(label: str, own_names: dict[str, str]) -> str:
