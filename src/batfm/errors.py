@@ -36,7 +36,8 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise BatfmError(
-            f'{purpose} needs an extra: pip install ".[{extra}]" in the batfm folder ({error})'
+            f'{purpose} needs an extra: pip install ".[{extra}]" in the batfm folder, '
+            f"or add [{extra}] to the wheel or URL that you installed ({error})"
         ) from None
 
 
