@@ -19,6 +19,7 @@ from scipy.signal import butter, sosfilt
 import batfm
 from batfm.classify import features
 from batfm.classify.head import Head
+from batfm.classify.kernel import Evidence
 
 
 def predicted(head, folder, **options):
@@ -69,6 +70,15 @@ def test_a_species_list_rules_a_class_out_without_promoting_the_next(head, night
     off, on, unlisted = read_csv(done.out)
     assert (off["label"], off["reason"]) == ("NoID", "not on the list")
     assert "LABO" not in off.values() and (on["label"], unlisted["label"]) == ("PESU", "LABO")
+
+
+def test_a_species_list_never_turns_a_bat_into_noise(head):
+    fitted, rng = Head.read(head), np.random.default_rng(0)
+    evidence = Evidence(*rng.random((2, 500, 4)), np.zeros(500))
+    allowed = (rng.random((500, 4)) < 0.4) | (np.array(fitted.config.classes) == "NOISE")
+    free, narrowed = (fitted.decide(evidence, np.ones(500, bool), x) for x in (None, allowed))
+    is_noise = [[p.labels == ["NOISE"] for p in found] for found in (free, narrowed)]
+    assert is_noise[0] == is_noise[1] and any(is_noise[0]) and free != narrowed
 
 
 def test_two_species_in_one_recording_are_both_named(encoder, whistlers, night, tmp_path):

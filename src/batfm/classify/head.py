@@ -66,8 +66,10 @@ class Head:
         is_off_list = np.zeros(len(chances), bool)
         if allowed is not None:
             if not calibration.multi_label:
-                chances *= np.where(allowed, 1, _OFF_LIST_ODDS)
-                chances /= chances.sum(1, keepdims=True)
+                bats = np.array(config.classes) != NOISE  # a list makes noise no likelier
+                narrowed = (chances * np.where(allowed, 1, _OFF_LIST_ODDS))[:, bats]
+                totals = chances[:, bats].sum(1) / np.maximum(narrowed.sum(1), 1e-300)
+                chances[:, bats] = narrowed * totals[:, None]
             is_off_list = (chances * allowed).max(1) < (chances * ~allowed).max(1).clip(max=0.5)
             chances *= allowed
         ranks = np.argsort(-chances, axis=1, kind="stable")[:, :TOP]

@@ -14,8 +14,17 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (data, training, using, classifying, surveying, exploring):
-    app.add_typer(commands.app)
+for title, group in {
+    "Recordings and shards": data,
+    "Training": training,
+    "Evaluating": using,
+    "Species and tables": classifying,
+    "Buzzes and events": surveying,
+    "Exploring": exploring,
+}.items():
+    for command in group.app.registered_commands:
+        command.rich_help_panel = title
+    app.add_typer(group.app)
 
 
 def main() -> None:

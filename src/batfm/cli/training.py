@@ -55,7 +55,7 @@ def views(
 
 @app.command()
 def train(config: Config, overrides: Overrides = None) -> None:
-    """Train an encoder with MoCo. Run it again to resume."""
+    """Train an encoder without labels. Run it again to resume."""
     with listening():  # a time limit may fall while torch is still loading
         print(f"Open {batfm.train(config, *overrides or []).report}")
 

@@ -19,7 +19,6 @@ from batfm.explorer.graph import SPECIES, Edges, edges_of
 from batfm.explorer.links import predict_links
 from batfm.explorer.listening import Embeddings
 from batfm.explorer.outside import by_chunk
-from batfm.progress import say
 from batfm.storage.cache import Cache, cache_key
 from batfm.survey.templates import Hit, Template
 
@@ -62,7 +61,6 @@ class Findings:
         """Clusters are found on the map, so they need it even when it is not shown."""
         config, chunks = self.config, self.chunks
         shape = config.map.model_dump(exclude={"enabled"})
-        say(f"Mapping {len(chunks):,} chunks")
         places = self._array(shape, lambda: mapping.layout(self.points, config.map, config.seed))
         if config.map.enabled:
             chunks[["x", "y"]] = places

@@ -11,6 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from batfm.explorer.config import ClustersConfig, MapConfig
+from batfm.progress import say
 
 UNCLUSTERED = -1
 _COMPONENTS = 48
@@ -38,7 +39,8 @@ def layout(points: np.ndarray, config: MapConfig, seed: int) -> np.ndarray:
     distinct, copies = np.unique(points.round(5), axis=0, return_inverse=True)
     if len(distinct) < _FEWEST_FOR_UMAP:
         return points[:, :2]
-    from umap.umap_ import UMAP  # it compiles for some seconds
+    say(f"Mapping {len(points):,} chunks. The first time, UMAP takes half a minute to compile.")
+    from umap.umap_ import UMAP
 
     count, neighbours = min(config.neighbours, len(distinct) // 3), (None, None, None)
     if len(distinct) <= _MOST_FOR_EXACT_NEIGHBOURS:

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, gelu
+from torch.nn.functional import normalize
 
 from batfm.explorer.graph import SPECIES, Edges
 from batfm.progress import track
@@ -19,6 +19,7 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its us
 
 _WIDTH, _HEADS = 48, 2
 _LAYERS = 3  # species → a labelled recording → its site, night or cluster → this recording
+_LIKENESS_WEIGHT = 8
 _RECORDING = "recording"
 _MOST_SENDERS, _TAUGHT_A_STEP, _SCORED_AT_ONCE = 1500, 256, 2048
 
@@ -42,6 +43,7 @@ class LinkModel(nn.Module):
         self.layers = nn.ModuleList(
             HGTConv(_WIDTH, _WIDTH, metadata, _HEADS) for _ in range(_LAYERS)
         )
+        self.trust = nn.Parameter(torch.ones(()))
         self.scorer = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, 1))
 
     def forward(self, senders: Tensor, receivers: Tensor) -> Tensor:
@@ -55,15 +57,19 @@ class LinkModel(nn.Module):
             sent = pairs[:, pairs[0] < len(senders)]
             edges[_RECORDING, "to", kind] = sent
             edges[kind, "to", _RECORDING] = (sent if kind == SPECIES else pairs).flip(0)
-        own = self.reader(dropout(self._features[rows], 0.1, self.training))
-        states = {_RECORDING: own, **self.nodes}
+        features = self._features[rows]
+        states = {_RECORDING: (own := self.reader(features)), **self.nodes}
         for layer in self.layers:
             states = layer(states, edges)
-        ours, theirs = (
-            (gelu(states[_RECORDING]) + own)[len(senders) :, None],
-            states[SPECIES] + self.nodes[SPECIES],
+        ours, theirs = (states[_RECORDING] + own)[len(senders) :, None], states[SPECIES]
+        # With few labels the layers memorise, so they only add to a species' plain likeness.
+        recordings, species = edges[_RECORDING, "to", SPECIES]
+        means = features.new_zeros(len(theirs), features.shape[1]).index_add(
+            0, species, features[recordings]
         )
-        return self.scorer(torch.cat([ours * theirs, ours + theirs], 2))[..., 0]
+        likeness = normalize(features[len(senders) :]) @ normalize(means).T
+        joined = torch.cat([ours * theirs, ours + theirs], 2)
+        return self.scorer(joined)[..., 0] + _LIKENESS_WEIGHT * self.trust * likeness
 
 
 def transformer_scores(
@@ -81,7 +87,7 @@ def transformer_scores(
         model, rows = LinkModel(features, graph), torch.from_numpy(known)
         optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05, foreach=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, 0.02, total_steps=steps + 10, pct_start=0.15
+            optimizer, 0.01, total_steps=steps + 10, pct_start=0.15
         )
         targets = torch.from_numpy(truth / np.maximum(truth.sum(1, keepdims=True), 1)).float()
         count = min(max(len(rows) // 3, 1), _TAUGHT_A_STEP)
