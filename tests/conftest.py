@@ -1,6 +1,7 @@
 import os
 import shutil
 import uuid
+from pathlib import Path
 
 import boto3
 import pytest
@@ -84,8 +85,7 @@ def encoder():
 
 @pytest.fixture(scope="session")
 def head(encoder, whistlers, tmp_path_factory):
-    batfm.fit(encoder, whistlers, folder := tmp_path_factory.mktemp("head"))
-    return folder
+    return Path(batfm.fit(encoder, whistlers, tmp_path_factory.mktemp("head")))
 
 
 @pytest.fixture(scope="module")

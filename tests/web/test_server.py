@@ -1,4 +1,5 @@
 import io
+import json
 import sqlite3
 import subprocess
 import sys
@@ -103,6 +104,12 @@ def test_other_origins_are_refused(client, headers):
         == 403
     )
     assert not listed(client, view="vetted")
+
+
+@pytest.mark.parametrize("label", ["a,b", "a\nb", "x" * 101, "\ud800"])
+def test_a_label_that_would_not_survive_a_table_is_refused(client, label):
+    headers, body = {"Content-Type": "application/json"}, json.dumps({"labels": [label]})
+    assert client.put("api/recordings/1/labels", content=body, headers=headers).status_code == 422
 
 
 def test_an_upload_is_checked_and_limited(client, top):

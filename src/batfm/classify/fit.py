@@ -24,7 +24,7 @@ from batfm.models.loading import Model, load
 from batfm.progress import say, track
 from batfm.spectrogram.patches import path_hash, short_hash
 from batfm.storage.atomic import PathLike, local, write_json
-from batfm.storage.ledger import LEDGER_NAME, open_ledger
+from batfm.storage.ledger import LEDGER_NAME, Scores, open_ledger
 
 MAX_RECORDINGS, MAX_CLASSES = 50_000, 300
 ADVISED = 5  # recordings a class
@@ -43,7 +43,7 @@ def fit(
     vetted_only: bool = False,
     time_expansion: float | None = None,
     accelerator: str = "auto",
-) -> dict[str, Any]:
+) -> Scores:
     """Write a head to the folder `out`, and return its scores on held-out groups.
 
     A target is `about` the `calls` or the `background`. By default its name decides.
@@ -62,7 +62,7 @@ def fit(
     write_head(head, scores, folder)
     for note in scores["notes"]:
         say(note)
-    return scores
+    return Scores(folder, scores)
 
 
 def write_head(head: Head, scores: dict[str, Any], folder: Path) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
 from batfm.evaluate.classifiers import linear, standardised
@@ -71,8 +72,14 @@ def predict_links(
 def _probe(
     vectors: np.ndarray, truth: np.ndarray, known: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
-    train, test = standardised(vectors[known].astype(np.float32), vectors[wanted])
-    return linear(train, torch.from_numpy(truth[known]), test).softmax(1).numpy()
+    """The probe is affine, so its scores at zero and along each axis give those of any row."""
+    axes = np.eye(vectors.shape[1] + 1, vectors.shape[1], -1, np.float32)
+    train, axes_seen = standardised(vectors[known].astype(np.float32), axes)
+    logits = linear(train, torch.from_numpy(truth[known]), axes_seen).double().numpy()
+    parts = np.array_split(wanted, len(wanted) // 4096 + 1)
+    return softmax(
+        np.vstack([vectors[rows] @ (logits[1:] - logits[0]) for rows in parts]) + logits[0], 1
+    )
 
 
 def _site_frequency(sites: Edges | None, truth: np.ndarray, wanted: np.ndarray) -> np.ndarray:

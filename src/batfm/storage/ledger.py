@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 from batfm.errors import BadRecording, BatfmError
 from batfm.progress import say
@@ -30,6 +30,17 @@ class Outcome:
     out: Path
     recordings: int
     skipped: int = 0
+
+    def __fspath__(self) -> str:
+        return str(self.out)
+
+
+class Scores(dict[str, Any]):
+    """The scores of a fitted model, which also stand for its folder."""
+
+    def __init__(self, out: Path, scores: dict[str, Any]) -> None:
+        super().__init__(scores)
+        self.out = out
 
     def __fspath__(self) -> str:
         return str(self.out)

@@ -35,7 +35,7 @@ from batfm.pretrain.optimizer import (
 from batfm.progress import say, track
 from batfm.spectrogram.grid import Grid
 from batfm.storage.atomic import PathLike, local, write_json
-from batfm.storage.ledger import LEDGER_NAME, open_ledger
+from batfm.storage.ledger import LEDGER_NAME, Scores, open_ledger
 from batfm.survey.detect import detections
 from batfm.survey.detector import Detector, DetectorConfig
 from batfm.survey.event_scores import event_scores
@@ -69,7 +69,7 @@ def finetune(
     seed: int = 0,
     time_expansion: float | None = None,
     accelerator: str = "auto",
-) -> dict[str, Any]:
+) -> Scores:
     """Write a detector and `scores.json` under `out`, and return the latter's contents.
 
     A grouped fifth of the recordings is kept for the scores. An event's class is its label or, with
@@ -103,7 +103,7 @@ def finetune(
             points.append({"share": share, "recordings": len(some), **pair})
         draw_curve(points, folder / "curve.png")
         write_json(folder / "scores.json", result)
-    return result
+    return Scores(folder, result)
 
 
 def _labelled(

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi import Path as InPath
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
@@ -42,6 +43,11 @@ def build_app(library: Library, token: str | None, upload_limit_bytes: int) -> F
     @app.exception_handler(OSError)
     def refuse(_: Request, error: Exception) -> Response:
         return JSONResponse({"detail": str(error)}, _STATUS.get(type(error), 422))
+
+    @app.exception_handler(RequestValidationError)
+    def refuse_input(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]  # without the input itself, which may not be valid text
+        return JSONResponse({"detail": f"{first['loc'][-1]!a}: {first['msg']}"}, 422)
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:

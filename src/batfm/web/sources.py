@@ -16,7 +16,7 @@ _LONGEST_STEM = 50  # characters, of up to four bytes each
 
 def listed(sources: Sequence[str], workspace: Path) -> Iterator[tuple[Entry, str | None]]:
     """Each by its real path, with the reason if it is not served."""
-    count = 0
+    count, seen = 0, set[str]()
     for source in sources:
         inputs = Inputs(source, exclude=workspace)
         if (count := count + len(inputs)) > MAX_RECORDINGS:
@@ -27,7 +27,8 @@ def listed(sources: Sequence[str], workspace: Path) -> Iterator[tuple[Entry, str
             real = real_path(entry.path)
             if is_folder and not real.startswith(roots):
                 links.add(_first_link(entry.path, roots))
-            else:
+            elif not (is_folder and real in seen):  # a manifest's line says more than a folder
+                seen.add(real)
                 yield _as_text(Entry(real, entry.fields))
         refusals = [(link, "a link that leads out of the folders given") for link in sorted(links)]
         for path, cause in (*inputs.passed_over, *refusals):

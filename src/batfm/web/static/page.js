@@ -39,8 +39,7 @@ export async function request(url, options) {
   });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  const text = Array.isArray(detail) ? detail[0].msg : (detail ?? response.statusText);
-  throw new Error(response.status === 409 ? t("too_few") : text);
+  throw new Error(response.status === 409 ? t("too_few") : (detail ?? response.statusText));
 }
 
 export async function api(url, method = "GET", body = undefined) {
