@@ -28,7 +28,9 @@ from batfm.storage.ledger import LEDGER_NAME, Scores, open_ledger
 
 MAX_RECORDINGS, MAX_CLASSES = 50_000, 300
 ADVISED = 5  # recordings a class
-_BACKGROUND = re.compile("device|recorder|detector|turbine|noise|insect|rain|wind|weather", re.I)
+_BACKGROUND = re.compile(
+    "device|recorder|detector|turbine|noise|insect|weather|(?<![a-z])(rain|wind)(?![a-z])", re.I
+)
 _SILENT_BATS, _SILENT_WEIGHT = 1, 20  # as if one in twenty call-free recordings had held a bat
 
 

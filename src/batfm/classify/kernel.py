@@ -67,10 +67,8 @@ class Kernel:
 
     @classmethod
     def fit(cls, examples: Examples, recipe: Recipe) -> "Kernel":
-        space, views = (
-            Space.of(examples, recipe),
-            examples.embeddings.shape[1] if recipe.copies else 1,
-        )
+        space = Space.of(examples, recipe)
+        views = examples.embeddings.shape[1] if recipe.copies else 1
         embeddings = examples.embeddings[:, :views].reshape(len(examples) * views, -1)
         rows = space.place(embeddings, examples.measures.repeat(views, 0))
         truth = examples.truth.repeat(views, 0).astype(np.float32)
@@ -83,10 +81,8 @@ class Kernel:
 
         among = _similarity(anchors, anchors).astype(np.float64)
         identity = np.eye(len(anchors))
-        normal, wanted = (
-            _RIDGE * (among + 1e-4 * identity),
-            np.zeros((len(anchors), truth.shape[1])),
-        )
+        normal = _RIDGE * (among + 1e-4 * identity)
+        wanted = np.zeros((len(anchors), truth.shape[1]))
         for at in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(at, at + _ROWS_AT_ONCE)
             design = _similarity(rows[part], anchors) * roots[part]

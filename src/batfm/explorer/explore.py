@@ -61,7 +61,7 @@ def explore(
         earlier = read_versioned(summary_file, EXPLORE_VERSION) if summary_file.exists() else {}
         with open_ledger(folder / LEDGER_NAME) as ledger:
             found = _listen(model, inputs, settings, cache, ledger, time_expansion, accelerator)
-        _think(found)
+        _analyse(found)
         files = write_outputs(found, folder)
         write_report(found, folder / "report.html", files, ledger.count)
         for name in set(earlier.get("files", ())) - set(files):  # of steps that are now off
@@ -101,8 +101,8 @@ def _listen(
     )
     archive = Archive.read(inputs, config.chunk_s, time_expansion, ledger)
     keys = archive.keys(config.target)
-    for key in {config.target, *config.bias.keys} - {"label", *keys}:
-        raise BatfmError(f"no recording has the key {key!r}.{did_you_mean(key, keys)}")
+    if absent := sorted({config.target, *config.bias.keys} - {"label", *keys}):
+        raise BatfmError(f"no recording has the key {absent[0]!r}.{did_you_mean(absent[0], keys)}")
     tables = config.outside.tables if config.outside.enabled else ()
     outside = read_outside(tables, inputs, archive) if tables else None
 
@@ -128,7 +128,7 @@ def _listen(
     return found
 
 
-def _think(found: Findings) -> None:
+def _analyse(found: Findings) -> None:
     config = found.config
     if config.map.enabled or config.clusters.enabled:
         found.add_map()

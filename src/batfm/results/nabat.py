@@ -131,7 +131,7 @@ def _cells(
         "latitude": lat,
         "longitude": lon,
         **dict.fromkeys(("location_name", "site_name"), site),
-        "audio_recording_name": os.path.basename(entry.get("source_path") or entry.path),
+        "audio_recording_name": os.path.basename(str(entry.get("source_path") or entry.path)),
         "audio_recording_time": _local(time, zone),
     }
     for key, found in zip(map(column_key, _SURVEY), surveys[place_of(entry), night], strict=True):
