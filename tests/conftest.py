@@ -2,6 +2,7 @@ import os
 import shutil
 import uuid
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import boto3
 import pytest
@@ -10,11 +11,10 @@ from helpers import WHISTLERS, tiny, upload, whistler, write_lines
 from hypothesis import settings
 
 import batfm
-from batfm.models.encoder import ModelConfig
-from batfm.models.loading import baseline
 from batfm.storage import s3
 
-os.environ["HF_HUB_OFFLINE"] = "1"
+_NO_WEIGHTS = TemporaryDirectory()  # whatever this machine has downloaded before
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": _NO_WEIGHTS.name}
 # Tests reach no cloud account, whatever this machine is set up for.
 for name in [name for name in os.environ if name.startswith(("AWS_", "SBATCH_"))]:
     del os.environ[name]
@@ -80,6 +80,9 @@ def whistlers(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def encoder():
+    from batfm.models.encoder import ModelConfig  # the hub's client reads its settings on import
+    from batfm.models.loading import baseline
+
     return baseline(ModelConfig(backbone="resnet10t", input_size=112))
 
 

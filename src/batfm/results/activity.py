@@ -35,10 +35,8 @@ class Activity:
         self._totals = Counter[tuple[str, str]]()
 
     def add(self, entry: Entry, labels: Sequence[str], vetted: bool) -> None:
-        when, time = (
-            (place_of(entry) or "", str(night_of(entry) or "")),
-            time_or_none(entry.get("time")),
-        )
+        when = place_of(entry) or "", str(night_of(entry) or "")
+        time = time_or_none(entry.get("time"))
         self._totals[when] += 1
         for label in set(labels) or [""]:
             count = self._counts[*when, label]

@@ -149,10 +149,8 @@ class Library:
         settings = head.config.model_dump_json() if head else ""
         self._origin = f"{listener.encoder.digest()} {short_hash(settings.encode())}"
         if is_head(own) and (not self.model or store.setting("refitted_from") == self._origin):
-            head, self._origin = (
-                Head.read(own, self.accelerator),
-                store.setting("refitted_from") or "",
-            )
+            head = Head.read(own, self.accelerator)
+            self._origin = store.setting("refitted_from") or ""
             listener = head.listener
         elif not self.model:
             say(
