@@ -4,11 +4,11 @@ import argparse
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from benchmarks.data import beside_peers, laptop_model
 from benchmarks.measure import Rate, fastest_s, run_batfm, show, timed_s
-from playwright.sync_api import Page, sync_playwright
 from scipy.linalg import svd, toeplitz
 from scipy.signal import fftconvolve
 from scipy.stats import entropy, zscore
@@ -41,7 +41,7 @@ def direct_egci(samples: np.ndarray, lag: int = 256, by_fft: bool = False) -> tu
     return (h := entropy(p) / np.log(lag + 1)), h * ours / most
 
 
-def point_at_map(page: Page) -> None:
+def point_at_map(page: Any) -> None:
     page.wait_for_selector("#map[data-drawn]")
     page.mouse.move(*page.evaluate(_POINT))
     page.wait_for_selector("#tip canvas[data-chunk]")
@@ -99,6 +99,8 @@ def matching(options: argparse.Namespace, manifest: Path, work: Path) -> None:
 
 def exploring(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     """Short chunks make up the numbers."""
+    from playwright.sync_api import sync_playwright  # which a GPU node's benchmarks do without
+
     archive = batfm.simulate(work / "archive", 2500, 5, duration_s=2).out
     command = (
         "explore",

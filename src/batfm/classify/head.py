@@ -38,7 +38,7 @@ class HeadConfig(Section):
     silence: float  # the chance that a recording with no call found holds no bat
 
 
-class Heard(NamedTuple):
+class FeatureRows(NamedTuple):
     """A row for each recording."""
 
     embeddings: np.ndarray
@@ -53,10 +53,10 @@ class Head:
     kernel: Kernel
     examples: Examples
 
-    def predict(self, heard: Heard, allowed: np.ndarray | None = None) -> list[Prediction]:
+    def predict(self, rows: FeatureRows, allowed: np.ndarray | None = None) -> list[Prediction]:
         """`allowed` is (recordings, classes): those on each one's species list."""
-        evidence = self.kernel.evidence(heard.embeddings, heard.measures)
-        return self.decide(evidence, heard.has_calls, allowed)
+        evidence = self.kernel.evidence(rows.embeddings, rows.measures)
+        return self.decide(evidence, rows.has_calls, allowed)
 
     def decide(
         self, evidence: Evidence, has_calls: np.ndarray, allowed: np.ndarray | None = None

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from batfm.classify.features import Features
-from batfm.classify.head import Head, Heard
+from batfm.classify.head import FeatureRows, Head
 from batfm.formats.inputs import Inputs, Source
 from batfm.formats.manifest import Entry
 from batfm.formats.species_lists import SpeciesLists
@@ -57,8 +57,8 @@ def predict(
     return Predictions(path, recordings, ledger.count, dict(counts.most_common()))
 
 
-def stacked(features: Sequence[Features]) -> Heard:
-    return Heard(
+def stacked(features: Sequence[Features]) -> FeatureRows:
+    return FeatureRows(
         np.stack([found.embeddings[0] for found in features]),
         np.stack([found.measures for found in features]),
         np.array([found.has_calls for found in features]),

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from batfm.classify.features import Features
-from batfm.classify.head import Heard
+from batfm.classify.head import FeatureRows
 
 _SHORTLIST = 512
 
@@ -13,7 +13,7 @@ class Index:
     """Four kilobytes a recording. The caller holds a lock around `put`."""
 
     def __init__(self, dimensions: int) -> None:
-        self._heard = Heard(
+        self._rows = FeatureRows(
             np.zeros((0, dimensions), np.float16), np.zeros((0, 0)), np.zeros(0, bool)
         )
         self._scales: np.ndarray = np.zeros(
@@ -31,19 +31,19 @@ class Index:
         if number >= len(self._scales):
             self._grow(number + 1024 + number // 2, len(features.measures))
         embedding = features.embeddings[0].astype(np.float32)
-        for array, value in zip(self._heard, (embedding, *features[1:]), strict=False):
+        for array, value in zip(self._rows, (embedding, *features[1:]), strict=False):
             array[number] = value
         self._scales[number] = 1 / max(float(np.linalg.norm(embedding)), 1e-6)
         self._total += embedding
         self._count += 1
 
-    def take(self, ids: list[int]) -> Heard:
-        return Heard(*(array[ids] for array in self._heard))
+    def take(self, ids: list[int]) -> FeatureRows:
+        return FeatureRows(*(array[ids] for array in self._rows))
 
     def similar(self, number: int, count: int) -> list[tuple[int, float]]:
         """The nearest by angle, as seen from the mean of all. Half precision makes a shortlist."""
         scales = self._scales
-        embeddings = self._heard.embeddings[: len(scales)]
+        embeddings = self._rows.embeddings[: len(scales)]
         query = (embeddings[number] * scales[number]).astype(np.float16)
         rough = (torch.from_numpy(embeddings) @ torch.from_numpy(query)).float().numpy() * scales
         rough[scales == 0] = rough[number] = -np.inf
@@ -55,10 +55,12 @@ class Index:
         return [(int(near[n]), float(likeness[n])) for n in np.argsort(-likeness)[:count]]
 
     def _grow(self, size: int, measures: int) -> None:
-        old, rows = self._heard, len(self._scales)
+        old, rows = self._rows, len(self._scales)
         embeddings = np.zeros((size, old.embeddings.shape[1]), np.float16)
-        grown = Heard(embeddings, np.zeros((size, measures), np.float32), np.zeros(size, bool))
+        grown = FeatureRows(
+            embeddings, np.zeros((size, measures), np.float32), np.zeros(size, bool)
+        )
         for new, array in zip(grown, old, strict=True):
             new[:rows] = array if rows else 0
-        self._heard = grown  # before the scales, so that a search never sees more of those
+        self._rows = grown  # before the scales, so that a search never sees more of those
         self._scales = np.pad(self._scales, (0, size - rows))
