@@ -20,6 +20,13 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def attempt(work: Callable[[T], R], item: T) -> tuple[T, R | BadRecording]:
+    try:
+        return item, work(item)
+    except BadRecording as error:
+        return item, BadRecording(str(error))  # without the traceback, which holds arrays
+
+
 def map_recordings(
     work: Callable[[T], R], items: Iterable[T], workers: int | None = None
 ) -> Iterator[tuple[T, R | BadRecording]]:
@@ -28,20 +35,13 @@ def map_recordings(
     Threads suffice, since FFTs, array arithmetic and image codecs release the GIL, and they
     leave no process behind when the job is killed.
     """
-
-    def attempt(item: T) -> tuple[T, R | BadRecording]:
-        try:
-            return item, work(item)
-        except BadRecording as error:
-            return item, BadRecording(str(error))  # without the traceback, which holds arrays
-
     keep_some_freed_memory()
     workers = workers or min(cores(), 16)
     pending: deque[Future[tuple[T, R | BadRecording]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         try:
             for item in items:
-                pending.append(pool.submit(attempt, item))
+                pending.append(pool.submit(attempt, work, item))
                 if len(pending) > 4 * workers:
                     yield pending.popleft().result()
             while pending:

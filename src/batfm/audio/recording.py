@@ -102,7 +102,7 @@ class Recording:
 
     def described(self, entry: Entry) -> Entry:
         """The entry, with what the file's tags and name add to its line."""
-        return Entry(entry.path, describe(self.tags, os.path.basename(entry.path)) | entry.fields)
+        return entry.over(describe(self.tags, os.path.basename(entry.path)))
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Float32 samples of the liveliest channel."""

@@ -1,7 +1,6 @@
 """`fit`: a few labelled recordings → a head."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -96,7 +95,7 @@ def fit_head(
 ) -> tuple[Head, dict[str, Any]]:
     """The head and its scores. `earlier` examples join the recordings that were `found`."""
     labels = [labels_of(entry, target) for entry, _ in found]
-    described = (Entry(entry.path, features.fields | entry.fields) for entry, features in found)
+    described = (entry.over(features.fields) for entry, features in found)
     groups = [short_hash(group_of(e, group_by).encode(errors="replace")) for e in described]
     paths = [path_hash(entry.path) for entry, _ in found]
     examples = Examples.of([features for _, features in found], labels, groups, paths)
@@ -141,7 +140,7 @@ def _labelled(inputs: Inputs, target: str, group_by: str | None, vetted_only: bo
         raise TooFewLabels(
             f"{where}: no recording has a {'vetted ' * vetted_only}{target!r}.{hint}"
         )
-    classes = Counter(name.casefold() for e in entries.values() for name in labels_of(e, target))
+    classes = {name.casefold() for e in entries.values() for name in labels_of(e, target)}
     if len(classes) > MAX_CLASSES:
         raise _too_many(target)
     return list(entries.values())

@@ -10,7 +10,6 @@ import numpy as np
 from batfm.classify.features import Features
 from batfm.classify.head import FeatureRows, Head
 from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
 from batfm.formats.species_lists import SpeciesLists
 from batfm.progress import track
 from batfm.results.table import check_uncorrected, write_results
@@ -46,7 +45,7 @@ def predict(
         results = head.listener.features(inputs, time_expansion, inputs.threads(workers))
         good = ledger.sift(track(results, "Listening", len(inputs)), inputs.passed_over)
         while rows := list(islice(good, _ROWS_AT_ONCE)):
-            entries = [Entry(entry.path, found.fields | entry.fields) for entry, found in rows]
+            entries = [entry.over(found.fields) for entry, found in rows]
             allowed = lists.allowed([entry.get("site") for entry in entries], head.config.classes)
             predictions = head.predict(stacked([found for _, found in rows]), allowed)
             for entry, prediction in zip(entries, predictions, strict=True):

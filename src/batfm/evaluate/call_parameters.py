@@ -26,9 +26,8 @@ def call_parameters(patches: Patches, grid: AnyGrid) -> np.ndarray:
 def outline(image: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
     """The peak's row, and the rows and columns of the call that a float patch was centred on."""
     level = ndimage.uniform_filter(image, 3)
-    off_centre = (
-        abs(np.arange(SIZE) - SIZE // 2) / 8
-    )  # a sound near the edge must be clearly louder
+    # A sound near the edge must be clearly louder to win.
+    off_centre = abs(np.arange(SIZE) - SIZE // 2) / 8
     peak = np.unravel_index((level - off_centre).argmax(), level.shape)
     edge = min(max(level[peak] - _CALL_LEVELS, _NOISE_LEVEL), level[peak])
     blobs = ndimage.label(level >= edge, np.ones((3, 3)))[0]

@@ -45,8 +45,8 @@ class Archive:
     ) -> "Archive":
         def header(entry: Entry) -> tuple[Heard, str | None]:
             if is_image(entry.path):
-                fields = describe({}, os.path.basename(entry.path)) | entry.fields
-                return Heard(Entry(entry.path, fields), 0, 0, 1), stamp(entry.path)
+                described = entry.over(describe({}, os.path.basename(entry.path)))
+                return Heard(described, 0, 0, 1), stamp(entry.path)
             with open_recording(entry, time_expansion, header_only=True) as recording:
                 return Heard.of(entry, recording), stamp(entry.path)
 

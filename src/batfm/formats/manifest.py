@@ -36,6 +36,10 @@ class Entry(NamedTuple):
         value = self.fields.get(key)
         return value if value or value not in ("", []) else None
 
+    def over(self, found: dict[str, Any]) -> "Entry":
+        """With what the file says of itself, where the line is silent."""
+        return Entry(self.path, found | self.fields)
+
     def texts(self, key: str) -> list[str]:
         """The value of `key`, or each of its values, as text."""
         value = self.get(key)

@@ -6,7 +6,6 @@ recorder is named, and identifiers are made from the published values alone.
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
@@ -22,6 +21,7 @@ from batfm.formats.sheets import csv_rows
 from batfm.formats.species import is_noise, is_unidentified
 from batfm.formats.tables import read_rows
 from batfm.formats.taxa import is_frequency_group, members, scientific_name
+from batfm.parallel import attempt
 from batfm.results.vetted import vetted
 from batfm.storage.atomic import PathLike, atomic_write, local, output_file
 from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
@@ -69,21 +69,11 @@ def darwin_core(
     inputs, own_names = Inputs(source), _read_names(names)
     path, counts, used = output_file(out, (".zip",), inputs.named), Counter[_Record](), 0
 
-    def results() -> Iterator[tuple[Entry, set[_Record] | BadRecording]]:
-        for entry in vetted(inputs):
-            try:
-                if labels := [
-                    x for x in entry.texts("label") if not is_noise(x) and not is_unidentified(x)
-                ]:
-                    yield (
-                        entry,
-                        {_record(entry, _name(x, own_names), square_degrees) for x in labels},
-                    )
-            except BadRecording as error:
-                yield entry, error
+    def records_of(entry: Entry) -> set[_Record]:
+        return {_record(entry, _name(label, own_names), square_degrees) for label in _bats(entry)}
 
     with open_ledger(ledger_beside(path)) as ledger:
-        for _, records in ledger.sift(results()):
+        for _, records in ledger.sift(attempt(records_of, e) for e in vetted(inputs) if _bats(e)):
             counts.update(records)
             used += 1
     pages = Environment(
@@ -104,6 +94,10 @@ def darwin_core(
                 identifier = uuid5(NAMESPACE_URL, f"{about['id']}/{'/'.join(map(str, record))}")
                 add(identifier, *_cells(record, count, square_degrees))
     return Outcome(path, used, ledger.count)
+
+
+def _bats(entry: Entry) -> list[str]:
+    return [x for x in entry.texts("label") if not is_noise(x) and not is_unidentified(x)]
 
 
 def _read_names(table: PathLike | None) -> dict[str, str]:

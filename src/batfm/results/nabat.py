@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -15,6 +15,7 @@ from batfm.formats.sheets import write_csv
 from batfm.formats.tables import column_key, read_titles
 from batfm.formats.taxa import nabat_code
 from batfm.formats.times import time_or_none
+from batfm.parallel import attempt
 from batfm.results.vetted import vetted
 from batfm.storage.atomic import PathLike, local, output_file
 from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
@@ -59,25 +60,15 @@ def nabat(
     """
     inputs, titles, zone = Inputs(source), _titles(template), _zone(timezone)
     path = output_file(out, (".csv",), [*inputs.named, template])
-    surveys, count = _surveys(inputs), 0
-
-    def rows() -> Iterator[tuple[Entry, dict[str, Any] | BadRecording]]:
-        for entry in vetted(inputs):
-            try:
-                yield entry, _cells(entry, surveys, zone)
-            except BadRecording as error:
-                yield entry, error
-
+    cells_of = partial(_cells, surveys=_surveys(inputs), zone=zone)
+    keys, count = [column_key(title) for title in titles], 0
     with open_ledger(ledger_beside(path)) as ledger, write_csv(path, titles) as add:
-        for entry, cells in ledger.sift(rows()):
-            cells |= dict.fromkeys(
-                ("species_list", "name_of_species_list_for_manual_id"), species_list
-            )
+        for entry, cells in ledger.sift(attempt(cells_of, entry) for entry in vetted(inputs)):
+            cells["species_list"] = cells["name_of_species_list_for_manual_id"] = species_list
             cells["manual_id_vetter"] = entry.get("vetter") or vetter
             for label in entry.texts("label"):
-                add(
-                    *((cells | {"manual_id": nabat_code(label)}).get(column_key(t)) for t in titles)
-                )
+                cells["manual_id"] = nabat_code(label)
+                add(*map(cells.get, keys))
             count += 1
     return Outcome(path, count, ledger.count)
 

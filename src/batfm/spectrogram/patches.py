@@ -12,7 +12,7 @@ from batfm.formats.manifest import Entry
 from batfm.spectrogram.calls import call_strength
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 from batfm.spectrogram.pictures import pictures
-from batfm.storage.paths import is_s3
+from batfm.storage.paths import real_path
 
 PATCHES_PER_SEGMENT = 8
 MAX_PATCHES = 256
@@ -133,7 +133,7 @@ def _crop(picture: np.ndarray, start: int, grid: AnyGrid) -> np.ndarray:
 
 
 def path_hash(path: str) -> int:
-    return short_hash(os.fsencode(path if is_s3(path) else os.path.realpath(path)))
+    return short_hash(os.fsencode(real_path(path)))
 
 
 def short_hash(data: bytes) -> int:

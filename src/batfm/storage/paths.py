@@ -7,6 +7,7 @@ from typing import BinaryIO, cast
 from batfm.storage.atomic import PathLike
 
 _IN_MEMORY_BYTES = 64 << 20
+_LONGEST_STEM = 50  # characters, of up to four bytes each
 
 
 def is_s3(path: PathLike) -> bool:
@@ -15,6 +16,15 @@ def is_s3(path: PathLike) -> bool:
 
 def full_path(path: PathLike) -> str:
     return os.fspath(path) if is_s3(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def real_path(path: str) -> str:
+    return path if is_s3(path) else os.path.realpath(path)
+
+
+def short_stem(stem: str) -> str:
+    """Leaves room for suffixes within a file system's 255 bytes."""
+    return stem if len(stem.encode(errors="replace")) <= 200 else stem[:_LONGEST_STEM]
 
 
 def child(folder: PathLike, name: str) -> str:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from batfm.formats import audacity, raven
 from batfm.formats.events import Event
 from batfm.formats.manifest import Entry
+from batfm.storage.paths import short_stem
 from batfm.survey.listening import Heard
-
-_LONGEST_STEM = 50  # characters, of up to four bytes each
 
 
 class Named(NamedTuple):
@@ -26,8 +25,7 @@ def named(entries: Iterable[Entry]) -> Iterator[Named]:
     """Recordings that share a name get `~2`, `~3` and so on, in order."""
     uses: Counter[str] = Counter()
     for entry in entries:
-        stem = Path(entry.path).stem.replace("~", "-")
-        stem = stem if len(stem.encode(errors="replace")) <= 200 else stem[:_LONGEST_STEM]
+        stem = short_stem(Path(entry.path).stem.replace("~", "-"))
         uses[stem.casefold()] += 1
         count = uses[stem.casefold()]
         yield Named(entry, stem + f"~{count}" * (count > 1))

@@ -24,9 +24,10 @@ from batfm.models.loading import baseline, load
 from batfm.progress import say
 from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.patches import path_hash, short_hash
+from batfm.storage.paths import real_path
 from batfm.web.index import Index
 from batfm.web.media import Media
-from batfm.web.sources import listed, real_path
+from batfm.web.sources import listed
 from batfm.web.store import Row, Store
 
 _ROWS_AT_ONCE = 128

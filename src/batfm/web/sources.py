@@ -8,10 +8,9 @@ from pathlib import Path
 from batfm.errors import BatfmError
 from batfm.formats.inputs import Inputs
 from batfm.formats.manifest import Entry
-from batfm.storage.paths import is_s3
+from batfm.storage.paths import real_path, short_stem
 
 MAX_RECORDINGS = 500_000
-_LONGEST_STEM = 50  # characters, of up to four bytes each
 
 
 def listed(sources: Sequence[str], workspace: Path) -> Iterator[tuple[Entry, str | None]]:
@@ -35,15 +34,11 @@ def listed(sources: Sequence[str], workspace: Path) -> Iterator[tuple[Entry, str
             yield _as_text(Entry(os.path.abspath(path), {}))[0], cause
 
 
-def real_path(path: str) -> str:
-    return path if is_s3(path) else os.path.realpath(path)
-
-
 def upload_name(name: str) -> str:
     """What is safe as one part of a path, on any system."""
     name = re.sub(r'[\0-\x1f<>:"|?*\ud800-\udfff]', "_", re.split(r"[\\/]", name)[-1])
     stem, suffix = os.path.splitext(name.lstrip(". "))
-    return (stem if len(stem.encode()) <= 200 else stem[:_LONGEST_STEM]) + suffix[:8]
+    return short_stem(stem) + suffix[:8]
 
 
 def _first_link(path: str, roots: tuple[str, ...]) -> str:

@@ -57,7 +57,7 @@ class Row(NamedTuple):
 
     @property
     def described(self) -> Entry:
-        return Entry(self.entry.path, self.found | self.entry.fields)
+        return self.entry.over(self.found)
 
 
 class Store:
