@@ -11,7 +11,7 @@ from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
 import batfm
-from batfm.formats.manifest import Manifest, write_manifest
+from batfm.manifests.manifest import Manifest, write_manifest
 
 SECTIONS = {
     section.__name__: section

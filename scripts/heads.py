@@ -11,7 +11,7 @@ import numpy as np
 
 import batfm
 from batfm.classify.scores import calibration_error
-from batfm.formats.manifest import Manifest
+from batfm.manifests.manifest import Manifest
 
 FEWEST = 4  # recordings, for a class to be taught
 CONFIDENT = 0.8

@@ -11,8 +11,8 @@ from statistics import mean, median, stdev
 from typing import Any
 
 import batfm
-from batfm.formats.run import Run, find_runs
 from batfm.parallel import cores
+from batfm.runs.folder import Run, find_runs
 
 ABLATIONS = Path(__file__).absolute().with_name("ablations.yaml")
 SHARDS = {

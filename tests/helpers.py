@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from batfm.audio.recording import open_recording
-from batfm.formats.manifest import Entry
+from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.pictures import pictures
 

@@ -11,7 +11,7 @@ import torch
 from helpers import checkpoint, logged_step, tiny
 
 import batfm
-from batfm.formats.run import Run
+from batfm.runs.folder import Run
 from batfm.shards.noise import NoiseBank
 from batfm.shards.reader import ShardReader
 

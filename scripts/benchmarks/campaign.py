@@ -17,12 +17,13 @@ import torch
 from benchmarks.measure import Rate, copies, fastest_s, run, run_batfm, show
 
 import batfm
-from batfm.formats.manifest import Manifest
+from batfm.manifests.manifest import Manifest
 from batfm.pretrain.config import load_config
-from batfm.pretrain.loader import load_batches
+from batfm.pretrain.data.loader import load_batches
 from batfm.pretrain.preflight import open_data, open_pairs
 from batfm.pretrain.train import start_or_resume
-from batfm.shards.index import INDEX_NAME, SUMMARY_NAME, file_facts
+from batfm.shards.index import INDEX_NAME, SUMMARY_NAME
+from batfm.storage.checksums import file_facts
 
 LINES = 3_143_414
 SAMPLES = 20_000_000

@@ -11,7 +11,7 @@ import webdataset
 from benchmarks.measure import ALLOCATOR, SCRIPTS, Rate, copies, fastest_s, run, run_batfm, show
 
 import batfm
-from batfm.formats.manifest import Entry, Manifest
+from batfm.manifests.manifest import Entry, Manifest
 from batfm.parallel import cores, map_recordings
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import batfm
 from batfm.audio.recording import open_recording
-from batfm.formats.manifest import Manifest
+from batfm.manifests.manifest import Manifest
 
 _POINT = """() => {
     const map = document.getElementById("map"), {xaxis, yaxis} = map._fullLayout;

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from batfm.formats.manifest import Manifest, write_manifest
+from batfm.manifests.manifest import Manifest, write_manifest
 
 SCRIPTS = Path(__file__).parent
 # The allocator setting that batfm makes for itself helps any peer.

@@ -13,11 +13,11 @@ from collections.abc import Iterator
 import torch
 
 import batfm
-from batfm.pretrain import fit
-from batfm.pretrain.data import Batch
-from batfm.pretrain.feed import Feed
-from batfm.pretrain.graphs import Graphs
-from batfm.pretrain.method import Method
+from batfm.pretrain import trainer
+from batfm.pretrain.data.feed import Feed
+from batfm.pretrain.data.pairs import Batch
+from batfm.pretrain.engine.graphs import Graphs
+from batfm.pretrain.methods.method import Method
 
 STEPS = int(sys.argv[1])
 modules: list[Method] = []
@@ -53,13 +53,13 @@ def views_s(batch: Batch) -> float:
     return (time.perf_counter() - started) / 50
 
 
-def remember(module: Method, *arguments: object, accelerate: object = fit.accelerate) -> None:
+def remember(module: Method, *arguments: object, accelerate: object = trainer.accelerate) -> None:
     modules.append(module)
     accelerate(module, *arguments)
 
 
 if __name__ == "__main__":
-    fit.Feed, fit.accelerate = ThenResident, remember
+    trainer.Feed, trainer.accelerate = ThenResident, remember
     limits = {"max_steps": 3 * STEPS, "log_every_steps": STEPS, "checkpoint_every_steps": 3 * STEPS}
     *_, fed, resident = batfm.train(*sys.argv[2:], {"trainer": limits}).read_metrics()
     step_s = modules[0].pairs.batch_size / fed["samples_per_s"]

@@ -18,7 +18,7 @@ from benchmarks.measure import ALLOCATOR, Rate, run, run_batfm, show, timed_s
 
 import batfm
 from batfm.audio.recording import open_recording
-from batfm.formats.manifest import Manifest
+from batfm.manifests.manifest import Manifest
 from batfm.storage.cache import CACHE_VARIABLE
 
 

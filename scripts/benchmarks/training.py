@@ -19,12 +19,12 @@ from benchmarks.measure import ALLOCATOR, SCRIPTS, Rate, copies, fastest_s, run,
 from benchmarks.reference_recipe import TwoViews
 
 import batfm
+from batfm.echolocation.patches import cut_patches
 from batfm.evaluate.labelled import labelled_set
 from batfm.evaluate.scoring import linear_tally
 from batfm.parallel import cores
 from batfm.pretrain.config import load_config
 from batfm.pretrain.preflight import open_pairs
-from batfm.spectrogram.patches import cut_patches
 
 ON_GPU = torch.cuda.is_available()
 COMPILED = "trainer.compile=true"

@@ -4,21 +4,21 @@ import math
 from pathlib import Path
 from typing import Any
 
-from batfm.audio.simulator.survey import simulate
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
-from batfm.evaluate.folds import FOLDS
 from batfm.evaluate.labelled import TooFewLabels, labelled_set
-from batfm.evaluate.report import report
-from batfm.formats.manifest import Manifest
-from batfm.formats.species import is_noise
+from batfm.labels.folds import FOLDS
+from batfm.manifests.ledger import ledger_beside
+from batfm.manifests.manifest import Manifest
 from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
+from batfm.reports.report import report
 from batfm.shards.build import shard
 from batfm.shards.index import ShardSet
+from batfm.simulator.survey import simulate
 from batfm.storage.atomic import PathLike
-from batfm.storage.ledger import ledger_beside
+from batfm.taxa.codes import is_noise
 
 MAX_RECORDINGS = 1000
 _PRESET = "laptop"

@@ -6,7 +6,7 @@ from helpers import absolute_lines, entry, hiss, read_lines, tiny, write_lines, 
 from PIL import Image
 
 import batfm
-from batfm.spectrogram.patches import cut_patches
+from batfm.echolocation.patches import cut_patches
 
 
 def test_a_row_a_recording_is_the_weighted_mean_of_its_patches(run, survey, tmp_path):

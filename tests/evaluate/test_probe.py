@@ -8,8 +8,8 @@ import torch
 from helpers import absolute_lines, hiss, with_tones, write_lines, write_wav
 
 import batfm
-from batfm.evaluate.health import effective_rank, embedding_std
 from batfm.models.loading import baseline
+from batfm.pretrain.callbacks.collapse import effective_rank, embedding_std
 
 
 def test_a_site_shortcut_scores_only_when_sites_are_split(tmp_path):

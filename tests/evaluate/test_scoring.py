@@ -9,12 +9,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from batfm import Grid
-from batfm.evaluate.call_parameters import NAMES, call_parameters
-from batfm.evaluate.folds import grouped_folds
+from batfm.echolocation.measurements import NAMES, call_parameters
+from batfm.echolocation.patches import cut_patches
 from batfm.evaluate.scoring import Task, score
 from batfm.evaluate.tally import Guesses, Tally
-from batfm.formats.manifest import Entry
-from batfm.spectrogram.patches import cut_patches
+from batfm.labels.folds import grouped_folds
+from batfm.manifests.manifest import Entry
 
 
 def one_hot(labels):

@@ -20,11 +20,11 @@ from playwright.sync_api import expect
 from sklearn.metrics import adjusted_mutual_info_score
 
 import batfm
+from batfm.config.sections import dotted_keys
 from batfm.explorer import listening, mapping
 from batfm.explorer.config import ExploreConfig, load_config
 from batfm.explorer.graph import edges_of
 from batfm.explorer.links import predict_links
-from batfm.formats.config import dotted_keys
 
 MARKUP = "</script><a href='x'>&\x07"
 ONLY_CLUSTERS = {"egci": False, "graph": False, "links": False}

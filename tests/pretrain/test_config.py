@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from batfm.config.files import PRESETS
+from batfm.config.sections import dotted_keys
 from batfm.errors import BatfmError
-from batfm.formats.config import PRESETS, dotted_keys
 from batfm.pretrain.config import TrainConfig, load_config
 
 

@@ -10,10 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from batfm.models.loading import baseline
 from batfm.pretrain.config import load_config
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.methods.moco import MoCo
+from batfm.pretrain.methods.queue import KeyQueue
 from batfm.pretrain.optimizer import OptimizerConfig, learning_rate
 from batfm.pretrain.preflight import open_pairs
-from batfm.pretrain.queue import KeyQueue
 
 
 def build(shards, *overrides):

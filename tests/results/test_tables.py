@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batfm
-from batfm.formats.manifest import Entry
+from batfm.manifests.manifest import Entry
 from batfm.results.darwin_core import _record
 
 TERM = "http://rs.tdwg.org/dwc/terms/"

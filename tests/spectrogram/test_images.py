@@ -4,11 +4,11 @@ from helpers import entry, picture_of, read_lines, write_wav
 from PIL import Image
 
 import batfm
+from batfm.echolocation.patches import cut_patches
 from batfm.errors import BadRecording
 from batfm.shards.reader import ShardReader
 from batfm.spectrogram.grid import Grid, ImageScale
 from batfm.spectrogram.images import write_picture
-from batfm.spectrogram.patches import cut_patches
 
 
 def with_call(height, width, column, background=40, call=220, seed=0):

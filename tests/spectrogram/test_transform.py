@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers import entry, hiss, picture_of, with_tones, write_wav
 
+from batfm.echolocation.patches import MAX_PATCHES, cut_patches
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.patches import MAX_PATCHES, cut_patches
 
 
 def row_of(hz):

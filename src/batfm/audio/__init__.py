@@ -1,1 +1,1 @@
-"""Read recordings and their metadata, and simulate recordings with known calls."""
+"""Read recordings and their metadata."""

@@ -9,8 +9,8 @@ import re
 import struct
 from typing import Any
 
-from batfm.formats.species import best_label
-from batfm.formats.times import time_in_name, time_or_none
+from batfm.manifests.times import time_in_name, time_or_none
+from batfm.taxa.codes import best_label
 
 Tags = dict[str, str]
 

@@ -13,8 +13,8 @@ from batfm.audio.metadata import Tags, describe, read_tags
 from batfm.audio.rate import true_rate_hz
 from batfm.audio.riff import Layout, read_layout
 from batfm.errors import BadRecording
-from batfm.formats.inputs import open_input
-from batfm.formats.manifest import Entry
+from batfm.manifests.inputs import open_input
+from batfm.manifests.manifest import Entry
 
 # (format tag, bytes a sample): dtype, full scale
 _PLAIN = {

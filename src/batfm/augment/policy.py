@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from batfm.formats.config import Section
+from batfm.config.sections import Section
 from batfm.spectrogram.grid import SIZE
 
 Share = Annotated[float, Field(ge=0, le=1)]

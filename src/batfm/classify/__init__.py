@@ -1,1 +1,1 @@
-"""A classifier from a few labels: features and their cache, the head, `fit` and `predict`."""
+"""A classifier from a few labels: features, the head, `fit` and `predict`."""

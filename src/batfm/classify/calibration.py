@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax
 
 from batfm.classify.kernel import Evidence
-from batfm.formats.config import Section
+from batfm.config.sections import Section
 
 _START = np.array([4.0, 8.0, 0.6, -1.5])  # as fitted on large sets; a small one stays near it
 _PRIOR_SD = np.array([4.0, 6.0, 0.4, 3.0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batfm.classify.features import Features
-from batfm.formats.species import NOISE, is_noise, merge_spellings
+from batfm.taxa.codes import NOISE, is_noise, merge_spellings
 
 MADE_UP = 0  # the group of the made-up noise, which is never held out
 

@@ -13,14 +13,14 @@ from scipy.fft import rfft
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.classify.noise import Mixer, made_up_noise
+from batfm.echolocation.measurements import call_parameters
+from batfm.echolocation.patches import Patches, cut_patches, patches_of
+from batfm.embedding.batching import Crops, embed_crops
 from batfm.errors import BadRecording
-from batfm.evaluate.call_parameters import call_parameters
-from batfm.formats.inputs import is_image
-from batfm.formats.manifest import Entry
+from batfm.manifests.inputs import is_image
+from batfm.manifests.manifest import Entry
 from batfm.models.encoder import Encoder
-from batfm.models.stream import Crops, embed_crops
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.patches import Patches, cut_patches, patches_of
 from batfm.spectrogram.transform import spectrogram
 from batfm.storage.cache import Cache, cache_key
 from batfm.storage.paths import stamp

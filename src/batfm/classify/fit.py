@@ -13,17 +13,18 @@ from batfm.classify.head import Head, HeadConfig
 from batfm.classify.noise import Mixer
 from batfm.classify.scores import held_out_scores
 from batfm.classify.training import MOST_WITH_COPIES, train_kernel
+from batfm.echolocation.patches import path_hash, short_hash
 from batfm.errors import BadRecording, BatfmError, did_you_mean
 from batfm.evaluate.labelled import TooFewLabels, labels_of
-from batfm.formats.groups import group_of
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.species import NOISE, is_noise, is_vetted
+from batfm.manifests.groups import group_of
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import LEDGER_NAME, open_ledger
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Scores
 from batfm.models.loading import Model, load
 from batfm.progress import say, track
-from batfm.spectrogram.patches import path_hash, short_hash
 from batfm.storage.atomic import PathLike, local, write_json
-from batfm.storage.ledger import LEDGER_NAME, Scores, open_ledger
+from batfm.taxa.codes import NOISE, is_noise, is_vetted
 
 MAX_RECORDINGS, MAX_CLASSES = 50_000, 300
 ADVISED = 5  # recordings a class
@@ -35,7 +36,7 @@ _SILENT_BATS, _SILENT_WEIGHT = 1, 20  # as if one in twenty call-free recordings
 
 def fit(
     model: Model,
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     target: str = "label",

@@ -12,9 +12,8 @@ from batfm.classify.calibration import Calibration
 from batfm.classify.examples import Examples
 from batfm.classify.features import About, Listener
 from batfm.classify.kernel import Evidence, Kernel, Space
+from batfm.config.sections import Section
 from batfm.errors import BatfmError
-from batfm.formats.config import Section
-from batfm.formats.species import NO_ID, NOISE
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import pick_device
 from batfm.models.loading import unweighted
@@ -22,6 +21,7 @@ from batfm.models.packed import read_packed, write_packed
 from batfm.results.table import TOP, Prediction
 from batfm.spectrogram.grid import AnyGrid
 from batfm.storage.atomic import PathLike, local
+from batfm.taxa.codes import NO_ID, NOISE
 
 HEAD_VERSION = 1
 HEAD_NAME = "head.safetensors"

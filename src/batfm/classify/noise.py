@@ -8,13 +8,13 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from batfm.augment.dual_view import SpectrogramDualView
+from batfm.echolocation.patches import Patches, cut_patches, patches_of, short_hash
+from batfm.embedding.batching import Crops
 from batfm.errors import BadRecording
-from batfm.formats.manifest import Entry
-from batfm.formats.species import is_noise
+from batfm.manifests.manifest import Entry
 from batfm.models.front_end import FrontEnd
-from batfm.models.stream import Crops
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.patches import Patches, cut_patches, patches_of, short_hash
+from batfm.taxa.codes import is_noise
 
 COPIES = 2
 _CROPS_A_COPY = 4

@@ -9,12 +9,13 @@ import numpy as np
 
 from batfm.classify.features import Features
 from batfm.classify.head import FeatureRows, Head
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.species_lists import SpeciesLists
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.outcome import Outcome
 from batfm.progress import track
 from batfm.results.table import check_uncorrected, write_results
 from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
+from batfm.taxa.species_lists import SpeciesLists
 
 _ROWS_AT_ONCE = 256
 
@@ -26,7 +27,7 @@ class Predictions(Outcome):
 
 def predict(
     head: PathLike | Head,
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     species_lists: PathLike | None = None,

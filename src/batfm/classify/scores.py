@@ -7,7 +7,7 @@ import numpy as np
 from batfm.classify.head import Head
 from batfm.classify.training import Trained
 from batfm.evaluate.tally import Guesses, Tally
-from batfm.formats.species import NO_ID
+from batfm.taxa.codes import NO_ID
 
 SCORES_VERSION = 1
 _BINS = 5

@@ -9,8 +9,8 @@ from batfm.classify.calibration import Calibration
 from batfm.classify.examples import MADE_UP, Examples
 from batfm.classify.features import About
 from batfm.classify.kernel import Evidence, Kernel, Recipe
-from batfm.evaluate.folds import FOLDS, grouped_folds
 from batfm.evaluate.labelled import TooFewLabels
+from batfm.labels.folds import FOLDS, grouped_folds
 
 MOST_WITH_COPIES = 400  # recordings; more have variety enough
 MIN_EXAMPLES = 2

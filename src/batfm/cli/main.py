@@ -5,7 +5,24 @@ import gc
 
 from typer import Typer
 
-from batfm.cli import classifying, data, exploring, surveying, training, using
+from batfm.cli import (
+    buzz,
+    classify,
+    cluster,
+    corpus,
+    evaluate,
+    events,
+    explorer,
+    matching,
+    models,
+    pretrain,
+    quickstart,
+    reports,
+    results,
+    shards,
+    simulator,
+    web,
+)
 from batfm.errors import exit_on_error
 
 app = Typer(
@@ -14,17 +31,18 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for title, group in {
-    "Recordings and shards": data,
-    "Training": training,
-    "Evaluating": using,
-    "Species and tables": classifying,
-    "Buzzes and events": surveying,
-    "Exploring": exploring,
+for title, modules in {
+    "Recordings and shards": (simulator, corpus, shards),
+    "Training": (quickstart, pretrain, cluster),
+    "Evaluating": (evaluate, models, reports),
+    "Species and tables": (classify, web, results),
+    "Buzzes and events": (buzz, events),
+    "Exploring": (explorer, matching),
 }.items():
-    for command in group.app.registered_commands:
-        command.rich_help_panel = title
-    app.add_typer(group.app)
+    for module in modules:
+        for command in module.app.registered_commands:
+            command.rich_help_panel = title
+        app.add_typer(module.app)
 
 
 def main() -> None:

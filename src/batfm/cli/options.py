@@ -45,3 +45,17 @@ SpeciesLists = Annotated[
     Path | None, Option(help="A table of the species that can occur at each site.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would be done, and do nothing.")]
+
+
+Target = Annotated[str, Option(help="The manifest key that holds the labels.")]
+Threshold = Annotated[float, Option(help="The lowest probability that counts.")]
+
+
+Annotations = Annotated[
+    Path | None, Option(help="A Raven, Audacity or CSV file of events, or a folder of them.")
+]
+
+
+Complete = Annotated[
+    bool, Option("--complete", help="Take recordings without annotations to hold no events.")
+]

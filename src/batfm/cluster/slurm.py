@@ -4,7 +4,7 @@ import getpass
 import shutil
 import subprocess
 
-from batfm.formats.run import Run
+from batfm.runs.folder import Run
 
 
 def has_slurm() -> bool:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batfm.cluster.slurm import live_job
-from batfm.evaluate.diagnosis import diagnose
-from batfm.formats.run import PROBE_SCORE, Run, find_runs
+from batfm.reports.diagnosis import diagnose
+from batfm.runs.folder import PROBE_SCORE, Run, find_runs
 from batfm.storage.atomic import PathLike
 from batfm.storage.lock import is_held
 

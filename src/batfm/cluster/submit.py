@@ -10,10 +10,10 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from batfm.cluster.slurm import has_gpus, has_slurm, live_job
 from batfm.errors import BatfmError
-from batfm.formats.run import Run
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
 from batfm.pretrain.launch import run_rank
 from batfm.pretrain.preflight import open_data
+from batfm.runs.folder import Run
 from batfm.storage.atomic import PathLike, write_text
 
 _WARNING_S = 120

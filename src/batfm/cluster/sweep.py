@@ -12,14 +12,14 @@ from typing import Any
 from batfm.cluster.slurm import has_slurm
 from batfm.cluster.status import run_status
 from batfm.cluster.submit import submit_from
+from batfm.config.files import merge_overrides, read_settings
 from batfm.errors import BatfmError
-from batfm.formats.config import merge_overrides, read_settings
-from batfm.formats.run import Run
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
-from batfm.pretrain.interruption import Interrupted
+from batfm.pretrain.engine.interruption import Interrupted
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import train_from
 from batfm.progress import say
+from batfm.runs.folder import Run
 from batfm.storage.atomic import PathLike, local
 from batfm.storage.parts import parse_task
 

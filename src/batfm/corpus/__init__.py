@@ -1,1 +1,1 @@
-"""Steps from manifest to manifest: catalog, split, precomputed spectrograms."""
+"""Steps from manifest to manifest: catalog, sample, split, stage and spectrograms."""

@@ -7,22 +7,23 @@ from typing import Any
 
 from batfm.audio.metadata import describe
 from batfm.audio.recording import open_recording
-from batfm.formats.annotations import annotated_species, is_annotations
-from batfm.formats.inputs import Inputs, Source, is_image, open_input
-from batfm.formats.label_table import labels_for
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
+from batfm.echolocation.patches import cut_patches
+from batfm.echolocation.strength import sound_class
+from batfm.labels.annotations import annotated_species, is_annotations
+from batfm.labels.readers.label_table import labels_for
+from batfm.manifests.inputs import InputPaths, Inputs, is_image, open_input
+from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
+from batfm.manifests.outcome import Outcome
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.spectrogram.calls import sound_class
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.patches import cut_patches
 from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
 from batfm.storage.paths import full_path
 
 
 def catalog(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     labels: PathLike | None = None,

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from batfm.config.sections import parse_size
 from batfm.errors import BatfmError
-from batfm.formats.config import parse_size
-from batfm.formats.groups import degrees
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, Manifest
-from batfm.formats.times import time_or_none
+from batfm.manifests.groups import degrees
+from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.manifests.times import time_or_none
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, output_file, write_text
 

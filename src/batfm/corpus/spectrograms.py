@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from batfm.corpus.batch import build_manifest
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
+from batfm.manifests.array_job import build_manifest
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Outcome
 from batfm.spectrogram.grid import AnyGrid, Grid
 from batfm.spectrogram.images import write_picture
 from batfm.spectrogram.pictures import infer_grid, pictures
 from batfm.storage.atomic import PathLike, local
-from batfm.storage.ledger import Outcome
 
 _SEGMENTS_AN_IMAGE = 6
 _AUDIO_ONLY = ("size_bytes", "sample_rate_hz", "time_expansion")
 
 
 def spectrograms(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     time_expansion: float | None = None,

@@ -11,8 +11,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from batfm.errors import BatfmError
-from batfm.formats.groups import group_of
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.manifests.groups import group_of
+from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
 from batfm.storage.atomic import PathLike, output_file, write_json
 
 AUDIT_VERSION = 1

@@ -10,13 +10,14 @@ from collections import Counter
 from hashlib import blake2b
 from pathlib import Path
 
-from batfm.corpus.batch import build_manifest
 from batfm.errors import BadRecording
-from batfm.formats.inputs import Inputs, Source, is_media
-from batfm.formats.manifest import Entry
+from batfm.manifests.array_job import build_manifest
+from batfm.manifests.inputs import InputPaths, Inputs, is_media
+from batfm.manifests.ledger import LEDGER_NAME, NothingUsable
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Outcome
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, atomic_write, local
-from batfm.storage.ledger import LEDGER_NAME, NothingUsable, Outcome
 from batfm.storage.paths import is_s3
 
 _ABSENT, _DIFFERENT = "not in place yet", "the copy in place differs from the original"
@@ -24,7 +25,7 @@ _LISTS = ("transfer-rclone.txt", "transfer-globus.txt")
 
 
 def stage(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     download: bool = True,

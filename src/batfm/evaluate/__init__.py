@@ -1,1 +1,1 @@
-"""Embeddings, the linear probe, health metrics and reports."""
+"""The `embed` and `probe` commands, and the scores behind them."""

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from batfm.formats.inputs import Inputs, Source
+from batfm.embedding.batching import embed_entries
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.outcome import Outcome
 from batfm.models.loading import Model, load
-from batfm.models.stream import embed_entries
 from batfm.progress import track
 from batfm.storage.atomic import PathLike, atomic_write, output_file
-from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
 
 EMBEDDINGS_VERSION = 1
 _ROWS_A_GROUP = 128
@@ -20,7 +21,7 @@ _ROWS_A_GROUP = 128
 
 def embed(
     model: Model,
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     time_expansion: float | None = None,

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batfm.echolocation.measurements import NAMES, call_parameters
+from batfm.embedding.batching import embed_entries
 from batfm.errors import BadRecording, BatfmError
-from batfm.evaluate.call_parameters import NAMES, call_parameters
 from batfm.evaluate.labelled import LabelledSet
+from batfm.manifests.ledger import NothingUsable, open_ledger
 from batfm.models.encoder import Encoder
 from batfm.models.loading import baseline
-from batfm.models.stream import embed_entries
 from batfm.progress import track
-from batfm.storage.ledger import NothingUsable, open_ledger
 
 ENCODER, CALL_PARAMETERS = "encoder", "call_parameters"
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from batfm.errors import BatfmError, did_you_mean
-from batfm.evaluate.folds import FOLDS, grouped_folds
 from batfm.evaluate.scoring import Task
-from batfm.formats.groups import group_of
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.species import is_unidentified, merge_spellings
+from batfm.labels.folds import FOLDS, grouped_folds
+from batfm.manifests.groups import group_of
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.manifest import Entry
+from batfm.taxa.codes import is_unidentified, merge_spellings
 
 MIN_RECORDINGS = 8
 MAX_RECORDINGS = 200_000
@@ -53,7 +53,9 @@ class _Row(NamedTuple):
     devices: list[str]
 
 
-def labelled_set(source: Source, target: str = "label", group_by: str | None = None) -> LabelledSet:
+def labelled_set(
+    source: InputPaths, target: str = "label", group_by: str | None = None
+) -> LabelledSet:
     inputs = Inputs(source)
     where = ", ".join(inputs.named)
     rows: list[_Row] = []

@@ -8,22 +8,22 @@ import numpy as np
 
 from batfm.errors import BatfmError
 from batfm.evaluate.features import ENCODER, Features, baseline_encoders, features_of
-from batfm.evaluate.folds import FOLDS
 from batfm.evaluate.labelled import LabelledSet, TooFewLabels, labelled_set
-from batfm.evaluate.report import report
 from batfm.evaluate.scoring import linear_tally, score
-from batfm.formats.inputs import Source
-from batfm.formats.run import PROBE_VERSION
+from batfm.labels.folds import FOLDS
+from batfm.manifests.inputs import InputPaths
+from batfm.manifests.ledger import LEDGER_NAME
 from batfm.models.encoder import Encoder
 from batfm.models.loading import Model, load
 from batfm.progress import say, track
+from batfm.reports.report import report
+from batfm.runs.folder import PROBE_VERSION
 from batfm.storage.atomic import PathLike, write_json
-from batfm.storage.ledger import LEDGER_NAME
 
 
 def probe(
     model: Model,
-    manifest: Source,
+    manifest: InputPaths,
     out: PathLike,
     *,
     target: str = "label",

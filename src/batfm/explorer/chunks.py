@@ -12,16 +12,16 @@ import pandas as pd
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.groups import night_of
-from batfm.formats.inputs import Inputs, is_image
-from batfm.formats.manifest import Entry
-from batfm.formats.species import merge_spellings
-from batfm.formats.times import time_or_none
+from batfm.manifests.groups import night_of
+from batfm.manifests.inputs import Inputs, is_image
+from batfm.manifests.ledger import Ledger
+from batfm.manifests.manifest import Entry
+from batfm.manifests.times import time_or_none
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.storage.ledger import Ledger
+from batfm.spectrogram.source import Heard
 from batfm.storage.paths import stamp
-from batfm.survey.listening import Heard
+from batfm.taxa.codes import merge_spellings
 
 MAX_CHUNKS = 300_000
 

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from batfm.config.files import merge_overrides, read_layers
+from batfm.config.sections import Location, Section, build
 from batfm.explorer.egci import LAG
-from batfm.formats.config import Location, Section, build, merge_overrides, read_layers
+from batfm.matching.match import THRESHOLD
 from batfm.storage.atomic import PathLike
-from batfm.survey.match import THRESHOLD
 
 
 def _listed(value: object) -> object:

@@ -9,15 +9,16 @@ from typing import Any
 
 from batfm.errors import BatfmError, did_you_mean, needing_extra
 from batfm.explorer.config import ExploreConfig, load_config
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.run import read_versioned
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import LEDGER_NAME, Ledger, NothingUsable, open_ledger
+from batfm.manifests.outcome import Outcome
+from batfm.matching.templates import read_templates
 from batfm.models.loading import Model, load
 from batfm.spectrogram.grid import Grid
 from batfm.storage.atomic import PathLike, local, output_file, write_json
 from batfm.storage.cache import Cache
-from batfm.storage.ledger import LEDGER_NAME, Ledger, NothingUsable, Outcome, open_ledger
 from batfm.storage.lock import sole_writer
-from batfm.survey.templates import read_templates
+from batfm.storage.versioned import read_versioned
 
 with needing_extra("explore", "batfm explore"):
     for _name in ("umap", "torch_geometric"):  # slow to import, so only where they are used
@@ -42,7 +43,7 @@ class Exploration(Outcome):
 
 def explore(
     model: Model,
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *overrides: str | Mapping[str, Any],
     config: PathLike | None = None,

@@ -19,8 +19,8 @@ from batfm.explorer.graph import SPECIES, Edges, edges_of
 from batfm.explorer.links import predict_links
 from batfm.explorer.listening import Embeddings
 from batfm.explorer.outside import by_chunk
+from batfm.matching.templates import Hit, Template
 from batfm.storage.cache import Cache, cache_key
-from batfm.survey.templates import Hit, Template
 
 _EXAMPLES = 6
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from batfm.formats.species import is_unidentified
 from batfm.storage.atomic import atomic_write
+from batfm.taxa.codes import is_unidentified
 
 SPECIES = "species"
 _RELATIONS = {

@@ -8,19 +8,19 @@ import orjson
 from threadpoolctl import threadpool_limits
 from zlib_ng import zlib_ng
 
+from batfm.echolocation.patches import Patches, call_strip, cut_patches, patches_of
+from batfm.embedding.batching import Crops, embed_crops
 from batfm.errors import BadRecording
 from batfm.explorer.chunks import Archive, Chunk, Failures
 from batfm.explorer.egci import egci
-from batfm.formats.inputs import is_image
+from batfm.manifests.inputs import is_image
+from batfm.matching.templates import Hit, Template, find_hits
 from batfm.models.encoder import Encoder
-from batfm.models.stream import Crops, embed_crops
 from batfm.parallel import map_recordings
 from batfm.progress import track
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.patches import Patches, call_strip, cut_patches, patches_of
 from batfm.spectrogram.transform import spectrogram
 from batfm.storage.cache import Cache, cache_key
-from batfm.survey.templates import Hit, Template, find_hits
 
 THUMBNAIL = SIZE // 2, 144
 _NOISE_LEVEL = 45  # what is under it would only make the report larger

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from batfm.explorer.findings import Findings
 from batfm.explorer.graph import write_graphml
-from batfm.formats.manifest import Entry, write_manifest
+from batfm.labels.selections import named, write_selections
+from batfm.manifests.manifest import Entry, write_manifest
+from batfm.matching.templates import Hit
 from batfm.storage.atomic import atomic_write
-from batfm.survey.selections import named, write_selections
-from batfm.survey.templates import Hit
 
 EXPLORE_VERSION = 1
 MANIFEST_NAME = "clusters.jsonl"

@@ -7,12 +7,12 @@ import pandas as pd
 
 from batfm.errors import BatfmError
 from batfm.explorer.chunks import Archive
-from batfm.formats.annotations import is_annotations, read_annotations
-from batfm.formats.events import Event
-from batfm.formats.inputs import Inputs
-from batfm.formats.label_table import labels_for
-from batfm.formats.manifest import Entry
-from batfm.formats.species import merge_spellings
+from batfm.labels.annotations import is_annotations, read_annotations
+from batfm.labels.events import Event
+from batfm.labels.readers.label_table import labels_for
+from batfm.manifests.inputs import Inputs
+from batfm.manifests.manifest import Entry
+from batfm.taxa.codes import merge_spellings
 
 _COLUMNS = {
     "source": "string",

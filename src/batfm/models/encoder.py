@@ -12,13 +12,13 @@ from pydantic import Field, PositiveInt
 from scipy.fft import dct
 from torch import Tensor, nn
 
+from batfm.config.sections import Section
+from batfm.embedding.batching import embed_entries
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.config import Section
-from batfm.formats.inputs import Inputs, Source
+from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.models.backbones import build_backbone, features
 from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
 from batfm.models.hardware import uses_bf16
-from batfm.models.stream import embed_entries
 from batfm.progress import say, track
 from batfm.spectrogram.grid import SIZE, AnyGrid
 from batfm.spectrogram.pictures import infer_grid
@@ -139,7 +139,7 @@ class Encoder(nn.Module):
         is_on = uses_bf16(self.precision, self.device)
         return torch.autocast(self.device.type, torch.bfloat16, is_on)
 
-    def embed(self, source: Source, *, time_expansion: float | None = None) -> np.ndarray:
+    def embed(self, source: InputPaths, *, time_expansion: float | None = None) -> np.ndarray:
         """A row for each recording, in order. A bad one gets a message and a row of NaN."""
         inputs = Inputs(source)
         vectors = np.full((len(inputs), self.dimensions), np.nan, np.float32)

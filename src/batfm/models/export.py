@@ -13,10 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from safetensors.torch import save
 
 from batfm.errors import BatfmError
-from batfm.formats.run import Run
 from batfm.models.encoder import Encoder
 from batfm.models.exported import EXPORT_VERSION, SUMMARY_NAME, WEIGHTS_NAME
 from batfm.models.loading import Model, load
+from batfm.runs.folder import Run
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import PathLike, atomic_write, local
 

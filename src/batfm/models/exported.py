@@ -8,7 +8,7 @@ from safetensors.torch import load as load_tensors
 from torch import Tensor
 
 from batfm.errors import BatfmError
-from batfm.formats.run import read_versioned
+from batfm.storage.versioned import read_versioned
 
 EXPORT_VERSION = 1
 SUMMARY_NAME, WEIGHTS_NAME = "batfm.json", "model.safetensors"

@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
+from batfm.config.sections import validate
 from batfm.errors import BatfmError
-from batfm.formats.config import validate
-from batfm.formats.run import Run
-from batfm.models.checkpoint import read_checkpoint
 from batfm.models.encoder import Encoder, ModelConfig, Origin
 from batfm.models.exported import HUB, SUMMARY_NAME, download, read_export
 from batfm.models.hardware import pick_device, uses_bf16
+from batfm.runs.checkpoint import read_checkpoint
+from batfm.runs.folder import Run
 from batfm.spectrogram.grid import AnyGrid, parse_grid
 from batfm.storage.atomic import PathLike
 

@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from batfm.config.sections import Section
 from batfm.errors import BatfmError, check_version
-from batfm.formats.config import Section
 from batfm.storage.atomic import atomic_write
 
 S = TypeVar("S", bound=Section)

@@ -1,1 +1,1 @@
-"""The MoCo module, its callbacks and the training run."""
+"""Self-supervised training: `train`, its settings and its parts."""

@@ -7,18 +7,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from batfm.augment.policy import Policy
+from batfm.config.files import merge_overrides, read_layers
+from batfm.config.sections import FullPath, Section, build, flatten
 from batfm.errors import BatfmError
-from batfm.evaluate.folds import FOLDS
-from batfm.formats.config import FullPath, Section, build, flatten, merge_overrides, read_layers
-from batfm.formats.released import DEFAULTS_1
-from batfm.formats.run import Run
+from batfm.labels.folds import FOLDS
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
-from batfm.pretrain.autoencoder import AutoencoderConfig
-from batfm.pretrain.data import DataConfig
-from batfm.pretrain.data2vec import Data2VecConfig
-from batfm.pretrain.moco import MoCoConfig
+from batfm.pretrain.data.pairs import DataConfig
+from batfm.pretrain.methods.autoencoder import AutoencoderConfig
+from batfm.pretrain.methods.data2vec import Data2VecConfig
+from batfm.pretrain.methods.moco import MoCoConfig
 from batfm.pretrain.optimizer import OptimizerConfig
+from batfm.runs.folder import Run
+from batfm.runs.migrations import DEFAULTS_1
 from batfm.storage.atomic import PathLike
 
 _LIMITS = ("trainer.max_steps", "trainer.max_epochs")

@@ -15,14 +15,14 @@ from batfm.allocator import keep_freed_memory
 from batfm.models.hardware import pick_device
 from batfm.parallel import cores
 from batfm.pretrain.config import TrainerConfig, load_config
-from batfm.pretrain.data import Batch, Pairs
-from batfm.pretrain.fit import accelerate
-from batfm.pretrain.graphs import WARM_UP_STEPS
-from batfm.pretrain.loader import useful_workers
-from batfm.pretrain.method import Method
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.data.loader import useful_workers
+from batfm.pretrain.data.pairs import Batch, Pairs
+from batfm.pretrain.engine.graphs import WARM_UP_STEPS
+from batfm.pretrain.methods.method import Method
+from batfm.pretrain.methods.moco import MoCo
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import build_module
+from batfm.pretrain.trainer import accelerate
 from batfm.progress import say
 from batfm.storage.atomic import PathLike
 

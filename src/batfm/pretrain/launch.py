@@ -1,46 +1,14 @@
-"""Start a rank for each device of this machine, when no `srun` or `torchrun` has."""
+"""The entry point of a rank's process.
+
+Queued Slurm jobs hold the import path of `run_rank`, so it must stay here under that name.
+"""
 
 import os
-import signal
-import socket
-import subprocess
 import sys
 import threading
-import time
 
-from batfm.errors import BatfmError, exit_on_error
-from batfm.pretrain.interruption import Interrupted, listening, stop_requested
-
-
-def launch(settings_json: str, devices: int) -> None:
-    """Wait for the ranks. If one fails, end the others."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    shared |= {"WORLD_SIZE": devices, "LOCAL_WORLD_SIZE": devices}
-    ranks = []
-    try:
-        for rank in range(devices):
-            place = {k: str(v) for k, v in (shared | {"RANK": rank, "LOCAL_RANK": rank}).items()}
-            command = [sys.executable, "-m", __name__, settings_json]
-            ranks.append(subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | place))
-        is_told = False
-        while None in (codes := [process.poll() for process in ranks]) and not any(codes):
-            if stop_requested() and not is_told:
-                is_told = True
-                ranks[0].send_signal(signal.SIGTERM)
-            time.sleep(0.05)
-        if any(codes):
-            time.sleep(1)  # for the others to say why, if they know
-            if is_told:
-                raise Interrupted("stopped on request; the same command resumes")
-            failed = next(rank for rank, code in enumerate(codes) if code)
-            raise BatfmError(f"rank {failed} of {devices} ended with status {codes[failed]}")
-    finally:
-        for process in ranks:
-            process.kill()
-            process.communicate()
+from batfm.errors import exit_on_error
+from batfm.pretrain.engine.interruption import listening
 
 
 def run_rank(settings_json: str) -> None:

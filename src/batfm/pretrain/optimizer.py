@@ -7,7 +7,7 @@ from lightly.utils.scheduler import cosine_warmup_schedule
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import nn
 
-from batfm.formats.config import Section
+from batfm.config.sections import Section
 
 
 class OptimizerConfig(Section):

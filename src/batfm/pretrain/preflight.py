@@ -7,7 +7,7 @@ from batfm.augment.dual_view import SpectrogramDualView
 from batfm.errors import BadRecording, BatfmError
 from batfm.evaluate.labelled import LabelledSet, labelled_set
 from batfm.pretrain.config import TrainConfig
-from batfm.pretrain.data import Pairs
+from batfm.pretrain.data.pairs import Pairs
 from batfm.shards.cache import open_shards
 from batfm.shards.index import ShardSet
 from batfm.shards.noise import NoiseBank

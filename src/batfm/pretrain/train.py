@@ -12,26 +12,26 @@ import torch
 import yaml
 
 from batfm.errors import BatfmError
-from batfm.evaluate.report import report
-from batfm.formats.run import RUN_VERSION, Run
-from batfm.formats.text import read_text
-from batfm.models.checkpoint import read_checkpoint
 from batfm.models.encoder import Encoder
 from batfm.models.hardware import pick_device, uses_bf16
-from batfm.pretrain.autoencoder import Autoencoder
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
-from batfm.pretrain.data2vec import Data2Vec
-from batfm.pretrain.fit import fit
-from batfm.pretrain.interruption import Interrupted, listening, requeue
-from batfm.pretrain.launch import launch
-from batfm.pretrain.method import Method
-from batfm.pretrain.moco import MoCo
+from batfm.pretrain.engine.interruption import Interrupted, listening, requeue
+from batfm.pretrain.engine.ranks import Ranks
+from batfm.pretrain.engine.spawn import spawn_ranks
+from batfm.pretrain.methods.autoencoder import Autoencoder
+from batfm.pretrain.methods.data2vec import Data2Vec
+from batfm.pretrain.methods.method import Method
+from batfm.pretrain.methods.moco import MoCo
 from batfm.pretrain.preflight import RunData, open_data
-from batfm.pretrain.ranks import Ranks
+from batfm.pretrain.trainer import run_remaining_steps
 from batfm.progress import say
+from batfm.reports.report import report
+from batfm.runs.checkpoint import read_checkpoint
+from batfm.runs.folder import RUN_VERSION, Run
 from batfm.shards.index import IDENTITIES_NAME
 from batfm.storage.atomic import PathLike, atomic_write, write_json, write_text
 from batfm.storage.lock import sole_writer
+from batfm.storage.text import read_text
 
 _LIBRARIES = ("batfm", "torch", "torchvision", "lightning", "lightly", "timm", "numpy")
 
@@ -52,7 +52,7 @@ def train_from(settings: TrainConfig) -> Run:
         if kind == "cuda" and devices > (found := torch.cuda.device_count()):
             raise BatfmError(f"trainer.devices={devices}, but torch finds {found} GPUs")
         open_data(settings, devices)
-        launch(settings.model_dump_json(), devices)
+        spawn_ranks(settings.model_dump_json(), devices)
         return run
 
     device, is_first = ranks.device(kind), ranks.rank == 0
@@ -67,7 +67,7 @@ def train_from(settings: TrainConfig) -> Run:
             if is_first and not (is_done and run.facts.exists() and run.read_facts()["finished"]):
                 _prepare_folder(run, settings, data, module, device)
             if not is_done:
-                fit(module, settings, data, ranks, device)
+                run_remaining_steps(module, settings, data, ranks, device)
             if not _is_done(run, settings, module, ranks):
                 sequel = "requeued" if is_first and requeue() else "the same command resumes"
                 ranks.any()  # srun would kill the first rank as soon as another exits

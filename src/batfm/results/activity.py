@@ -7,14 +7,14 @@ from datetime import datetime
 from pathlib import Path
 
 from batfm.errors import BatfmError
-from batfm.formats.groups import check_time, night_of, place_of
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.sheets import write_csv
-from batfm.formats.species import is_vetted, merge_spellings
-from batfm.formats.times import time_or_none
+from batfm.manifests.groups import check_time, night_of, place_of
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Outcome
+from batfm.manifests.times import time_or_none
 from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.ledger import Outcome
+from batfm.tables.writing import write_csv
+from batfm.taxa.codes import is_vetted, merge_spellings
 
 _TITLES = (
     *("site", "night", "label", "recordings", "vetted", "active_minutes", "first", "last"),
@@ -58,7 +58,7 @@ class Activity:
                 add(*key, *totals, len(minutes) or None, *ends, self._totals[key[:2]])
 
 
-def activity(source: Source, out: PathLike, *, target: str = "label") -> Outcome:
+def activity(source: InputPaths, out: PathLike, *, target: str = "label") -> Outcome:
     """Write a row for each site, night and label of a manifest. Unlabelled ones get a row too."""
     inputs, table, labelled = Inputs(source), Activity(), 0
     path = output_file(out, (".csv",), inputs.named)

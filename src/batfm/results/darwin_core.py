@@ -14,17 +14,18 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.groups import degrees, night_of
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.sheets import csv_rows
-from batfm.formats.species import is_noise, is_unidentified
-from batfm.formats.tables import read_rows
-from batfm.formats.taxa import is_frequency_group, members, scientific_name
+from batfm.manifests.groups import degrees, night_of
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Outcome
 from batfm.parallel import attempt
 from batfm.results.vetted import vetted
 from batfm.storage.atomic import PathLike, atomic_write, local, output_file
-from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
+from batfm.tables.reading import read_rows
+from batfm.tables.writing import csv_rows
+from batfm.taxa.codes import is_noise, is_unidentified
+from batfm.taxa.names import is_frequency_group, members, scientific_name
 
 LICENCES = {
     "CC0": "publicdomain/zero/1.0",
@@ -49,7 +50,7 @@ class _Record(NamedTuple):
 
 
 def darwin_core(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     title: str = "Acoustic records of bats",

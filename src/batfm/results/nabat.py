@@ -8,17 +8,18 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.groups import degrees, night_of, place_of
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.sheets import write_csv
-from batfm.formats.tables import column_key, read_titles
-from batfm.formats.taxa import nabat_code
-from batfm.formats.times import time_or_none
+from batfm.manifests.groups import degrees, night_of, place_of
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.manifest import Entry
+from batfm.manifests.outcome import Outcome
+from batfm.manifests.times import time_or_none
 from batfm.parallel import attempt
 from batfm.results.vetted import vetted
 from batfm.storage.atomic import PathLike, local, output_file
-from batfm.storage.ledger import Outcome, ledger_beside, open_ledger
+from batfm.tables.reading import column_key, read_titles
+from batfm.tables.writing import write_csv
+from batfm.taxa.names import nabat_code
 
 _CELL, _RECORDING = "| GRTS Cell Id", "Audio Recording Name"
 _SURVEY = "Survey Start Time", "Survey End Time"
@@ -45,7 +46,7 @@ TEMPLATES = {
 
 
 def nabat(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     species_list: str = "",

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batfm.errors import BatfmError
-from batfm.formats.groups import night_of, place_of
-from batfm.formats.manifest import Entry
-from batfm.formats.sheets import write_csv
-from batfm.formats.tables import NoHeader, read_rows
+from batfm.manifests.groups import night_of, place_of
+from batfm.manifests.manifest import Entry
 from batfm.results.activity import Activity
+from batfm.tables.reading import NoHeader, read_rows
+from batfm.tables.writing import write_csv
 
 TOP = 5
 _TITLES = (

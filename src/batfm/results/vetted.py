@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from batfm.errors import BatfmError
-from batfm.formats.inputs import Inputs
-from batfm.formats.manifest import Entry
-from batfm.formats.species import is_vetted
+from batfm.manifests.inputs import Inputs
+from batfm.manifests.manifest import Entry
 from batfm.progress import say
+from batfm.taxa.codes import is_vetted
 
 
 def vetted(inputs: Inputs) -> Iterator[Entry]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from batfm.config.sections import parse_size
+from batfm.echolocation.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.config import parse_size
-from batfm.formats.inputs import Inputs, Source
-from batfm.formats.manifest import Entry
-from batfm.formats.run import read_versioned
-from batfm.formats.species import is_noise
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import LEDGER_NAME, NothingUsable, announce_skipped
+from batfm.manifests.manifest import Entry
 from batfm.parallel import map_recordings
 from batfm.progress import Bar, say
 from batfm.shards import index as layout
@@ -20,11 +20,11 @@ from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
 from batfm.shards.part import finished_part, write_part
 from batfm.spectrogram.grid import AnyGrid, Grid, chosen_grid
-from batfm.spectrogram.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
 from batfm.spectrogram.pictures import infer_grid
 from batfm.storage.atomic import PathLike, write_json
-from batfm.storage.ledger import LEDGER_NAME, NothingUsable, announce_skipped
 from batfm.storage.parts import PARTS_FOLDER, Parts
+from batfm.storage.versioned import read_versioned
+from batfm.taxa.codes import is_noise
 
 NOISE_PATCHES = 10_000
 _TAR_BYTES_A_SAMPLE = layout.PATCH_BYTES + 2048
@@ -34,7 +34,7 @@ _COUNT = f"{PARTS_FOLDER}/count.json"
 
 
 def shard(
-    source: Source,
+    source: InputPaths,
     out: PathLike,
     *,
     shard_size: int | str = "2GB",

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.shards.index import ARRAYS, ShardSet, altered, damage, file_facts
+from batfm.shards.index import ARRAYS, ShardSet, altered, damage
 from batfm.storage.atomic import PathLike, atomic_write, remove_partials
+from batfm.storage.checksums import file_facts
 from batfm.storage.lock import turn_at
 from batfm.storage.paths import is_s3
 

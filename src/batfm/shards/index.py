@@ -4,16 +4,16 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BatfmError
-from batfm.formats.run import read_versioned
 from batfm.spectrogram.grid import SIZE, parse_grid
 from batfm.storage.atomic import PathLike
-from batfm.storage.paths import child, open_binary, sizes_in
+from batfm.storage.checksums import file_facts
+from batfm.storage.paths import child, sizes_in
+from batfm.storage.versioned import read_versioned
 
 SHARDS_VERSION = 1
 SUMMARY_NAME = "shards.json"
@@ -41,16 +41,6 @@ def shard_name(number: int) -> str:
 
 def is_own_file(name: str) -> bool:
     return name in ARRAYS or bool(re.fullmatch(r"shard-\d{6,}\.tar", name))
-
-
-def file_facts(path: PathLike, copy_to: BinaryIO | None = None) -> dict[str, int]:
-    size = crc = 0
-    with open_binary(path) as file:
-        while block := file.read(8 << 20):
-            size, crc = size + len(block), crc32(block, crc)
-            if copy_to:
-                copy_to.write(block)
-    return {"size_bytes": size, "crc32": crc}
 
 
 class ShardSet:

@@ -6,12 +6,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from batfm.manifests.ledger import LEDGER_NAME, Ledger
 from batfm.shards import index as layout
 from batfm.shards.part import part_file
 from batfm.shards.tar import npy_header
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import atomic_write, write_json
-from batfm.storage.ledger import LEDGER_NAME, Ledger
+from batfm.storage.checksums import file_facts
 
 
 def merge_parts(
@@ -41,7 +42,7 @@ def merge_parts(
         with atomic_write(folder / name) as file:
             file.write(npy_header(dtype, shape))
             append_parts(name.removesuffix(".npy"), file)
-        files[name] = layout.file_facts(folder / name)
+        files[name] = file_facts(folder / name)
 
     totals["skipped"] += len(passed_over)
     (folder / LEDGER_NAME).unlink(missing_ok=True)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from batfm.echolocation.patches import Patches
 from batfm.errors import BadRecording
-from batfm.formats.manifest import Entry
-from batfm.formats.species import is_noise
+from batfm.manifests.ledger import Ledger
+from batfm.manifests.manifest import Entry
 from batfm.shards.index import SAMPLE, shard_name
 from batfm.shards.tar import TarWriter
-from batfm.spectrogram.patches import Patches
 from batfm.storage.atomic import atomic_write, write_json
-from batfm.storage.ledger import Ledger
 from batfm.storage.parts import PARTS_FOLDER
+from batfm.taxa.codes import is_noise
 
 _SAMPLE_KEYS = ("path", "label", "site", "device", "group", "time")
 

@@ -2,8 +2,9 @@
 
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.shards.index import ShardSet, altered, damage, file_facts, is_own_file
+from batfm.shards.index import ShardSet, altered, damage, is_own_file
 from batfm.storage.atomic import PathLike
+from batfm.storage.checksums import file_facts
 from batfm.storage.paths import sizes_in
 
 

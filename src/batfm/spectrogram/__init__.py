@@ -1,1 +1,1 @@
-"""Audio or image → uint8 spectrogram → calls → patches."""
+"""The grid, and the source that turns audio or an image into a spectrogram on it."""

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from batfm.config.files import parse_override
+from batfm.config.sections import Section, build, validate
 from batfm.errors import BatfmError
-from batfm.formats.config import Section, build, parse_override, validate
 
 SIZE = 224  # rows of a spectrogram, and the side of a patch
 

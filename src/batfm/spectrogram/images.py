@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from batfm.errors import BadRecording, BatfmError, Unreachable, check_version
-from batfm.formats.inputs import open_input
+from batfm.manifests.inputs import open_input
 from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale, parse_grid
 from batfm.storage.atomic import atomic_write
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from batfm.audio.recording import open_recording
 from batfm.errors import BadRecording
-from batfm.formats.inputs import Inputs, is_image
-from batfm.formats.manifest import Entry
+from batfm.manifests.inputs import Inputs, is_image
+from batfm.manifests.manifest import Entry
 from batfm.parallel import map_recordings
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid, ImageScale
 from batfm.spectrogram.images import fit_image, open_picture

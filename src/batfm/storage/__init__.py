@@ -1,1 +1,1 @@
-"""Atomic writes, folder locks and the ledger of skipped files."""
+"""Local and S3 paths, atomic and versioned files, outputs that are never lost, and the cache."""

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import BaseModel
 
-from batfm.formats.manifest import write_manifest
+from batfm.manifests.ledger import ledger_beside
+from batfm.manifests.manifest import write_manifest
 from batfm.results.darwin_core import darwin_core
 from batfm.results.nabat import nabat
 from batfm.results.table import write_results
-from batfm.storage.ledger import ledger_beside
 from batfm.web.store import Store, vetted_labels
 
 Name: TypeAlias = Literal[

@@ -13,18 +13,18 @@ import numpy as np
 from batfm.classify.features import Features, Listener
 from batfm.classify.fit import features_to_fit, fit_head, write_head
 from batfm.classify.head import Head, is_head
+from batfm.echolocation.patches import path_hash, short_hash
 from batfm.errors import BadRecording, BatfmError
 from batfm.evaluate.labelled import TooFewLabels, labels_of
-from batfm.formats.manifest import Entry
-from batfm.formats.species import NO_ID, NOISE, tidy_label
-from batfm.formats.species_lists import SpeciesLists
+from batfm.manifests.manifest import Entry
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import pick_device
 from batfm.models.loading import baseline, load
 from batfm.progress import say
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.patches import path_hash, short_hash
 from batfm.storage.paths import real_path
+from batfm.taxa.codes import NO_ID, NOISE, tidy_label
+from batfm.taxa.species_lists import SpeciesLists
 from batfm.web.index import Index
 from batfm.web.media import Media
 from batfm.web.sources import listed

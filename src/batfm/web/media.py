@@ -12,19 +12,18 @@ from PIL import Image
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
 from batfm.audio.recording import Recording, open_recording
+from batfm.buzz.scan import scored_trains
+from batfm.buzz.scorer import Scorer
+from batfm.echolocation.finder import GRID, find_calls
+from batfm.echolocation.patches import call_strip, patches_of
+from batfm.echolocation.strength import call_strength
 from batfm.errors import BadRecording
-from batfm.formats.inputs import is_image
-from batfm.formats.manifest import Entry
-from batfm.spectrogram.calls import call_strength
+from batfm.manifests.inputs import is_image
+from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.patches import call_strip, patches_of
 from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.source import Stretch
 from batfm.spectrogram.transform import spectrogram
-from batfm.survey.listening import Stretch
-from batfm.survey.onsets import find_calls
-from batfm.survey.scan import scored_trains
-from batfm.survey.scorer import Scorer
-from batfm.survey.trains import GRID
 
 SLOWED = 10
 _PAGE_COLUMNS = 12_000  # so that the usual five-second file is one page

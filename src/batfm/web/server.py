@@ -5,12 +5,12 @@ import shutil
 import socket
 from contextlib import closing, suppress
 
+from batfm.config.sections import parse_size
 from batfm.errors import BatfmError, needing_extra
-from batfm.formats.config import parse_size
-from batfm.formats.inputs import Source
-from batfm.formats.species_lists import SpeciesLists
+from batfm.manifests.inputs import InputPaths
 from batfm.storage.atomic import PathLike, local
 from batfm.storage.lock import sole_writer
+from batfm.taxa.species_lists import SpeciesLists
 
 with needing_extra("web", "batfm serve"):
     import uvicorn
@@ -22,7 +22,7 @@ with needing_extra("web", "batfm serve"):
 
 
 def serve(
-    source: Source = (),
+    source: InputPaths = (),
     *,
     model: PathLike | None = None,
     workspace: PathLike = "batfm-workspace",

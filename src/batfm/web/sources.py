@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from batfm.errors import BatfmError
-from batfm.formats.inputs import Inputs
-from batfm.formats.manifest import Entry
+from batfm.manifests.inputs import Inputs
+from batfm.manifests.manifest import Entry
 from batfm.storage.paths import real_path, short_stem
 
 MAX_RECORDINGS = 500_000

@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import orjson
 
 from batfm.errors import BatfmError, check_version
-from batfm.formats.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
-from batfm.formats.species import is_vetted
+from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
+from batfm.manifests.outcome import Outcome
 from batfm.results.table import Prediction
 from batfm.storage.atomic import PathLike, local, output_file
-from batfm.storage.ledger import Outcome
+from batfm.taxa.codes import is_vetted
 
 STORE_VERSION = 1
 STORE_NAME = "labels.sqlite"

@@ -10,8 +10,8 @@ from starlette.concurrency import run_in_threadpool
 
 from batfm.audio.recording import open_recording
 from batfm.errors import BadRecording, BatfmError
-from batfm.formats.inputs import is_image, is_media
-from batfm.formats.manifest import Entry
+from batfm.manifests.inputs import is_image, is_media
+from batfm.manifests.manifest import Entry
 from batfm.storage.atomic import atomic_write
 from batfm.web.library import Library
 from batfm.web.sources import upload_name

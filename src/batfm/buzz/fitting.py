@@ -1,0 +1,69 @@
+"""`fit_buzzes`: move the scorer's weights towards a user's own labels."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from batfm.buzz.candidates import CUES
+from batfm.buzz.labelled import scan_labelled
+from batfm.buzz.scorer import Scorer
+from batfm.errors import BatfmError
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.ledger import ledger_beside
+from batfm.progress import say
+from batfm.storage.atomic import PathLike, output_file
+
+_CUE_PRIOR_SD, _EMBEDDING_PRIOR_SD = 1.5, 3.0  # in log-odds; the second is for the whole vector
+_NEAR_S = 0.03
+
+
+def fit_buzzes(
+    source: InputPaths,
+    out: PathLike,
+    *,
+    labels: PathLike | None = None,
+    complete: bool = False,
+    model: PathLike | None = None,
+    time_expansion: float | None = None,
+) -> Path:
+    """Write a scorer for `buzzes`. It starts as the built-in one, and few labels move it little."""
+    path, scorer = output_file(out, (".json",), Inputs(source).named), Scorer.on_top_of(model)
+    rows, truth = [], []
+    for file in scan_labelled(
+        source, labels, complete, scorer, 1e-5, time_expansion, ledger_beside(path)
+    ):
+        found = file.scan.found
+        if file.has_buzz and not file.buzzes:  # the likeliest is the buzz, and the rest unknown
+            found = sorted(found, key=lambda scored: scored.probability)[-1:]
+        for candidate, _, features in found:
+            overlaps = (b.overlap_s(candidate.start_s, candidate.end_s) for b in file.buzzes)
+            rows.append(features)
+            truth.append(max(overlaps, default=0 if file.has_buzz else -1) > -_NEAR_S)
+    if not 0 < sum(truth) < len(truth):
+        raise BatfmError(
+            f"a scorer needs examples of both kinds, and of the {len(truth)} pulse trains in these "
+            f"recordings, {sum(truth)} are labelled as buzzes"
+        )
+    _fit(scorer, np.array(rows, float), np.array(truth))
+    scorer.write(path)
+    say(f"Fitted to {sum(truth)} buzzes and {len(truth) - sum(truth)} other pulse trains")
+    return path
+
+
+def _fit(scorer: Scorer, features: np.ndarray, truth: np.ndarray) -> None:
+    """Logistic regression for the change to each weight, under a Gaussian prior."""
+    start, mean = features @ scorer.weights + scorer.bias, features.mean(0)
+    scale = np.full(len(mean), _CUE_PRIOR_SD)
+    scale[len(CUES) :] = _EMBEDDING_PRIOR_SD / (np.sqrt(features[:, len(CUES) :].var(0).sum()) or 1)
+    x = np.column_stack([(features - mean) * scale, np.full(len(truth), _CUE_PRIOR_SD)])
+
+    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = start + x @ change
+        loss = (np.logaddexp(0, odds) - truth * odds).sum() + change @ change / 2
+        return loss, x.T @ (expit(odds) - truth) + change
+
+    change = minimize(objective, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B").x
+    scorer.weights = scorer.weights + change[:-1] * scale
+    scorer.bias += float(change[-1] * _CUE_PRIOR_SD - change[:-1] * scale @ mean)

@@ -1,0 +1,45 @@
+"""The commands of `batfm.cluster`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import batfm
+from batfm.cli.options import (
+    Config,
+    DryRun,
+    Overrides,
+    Task,
+)
+from batfm.cli.table import print_table
+
+app = Typer()
+
+
+@app.command()
+def submit(config: Config, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+    """Submit a run to Slurm. It requeues itself until it is done."""
+    result = batfm.submit(config, *overrides or [], dry_run=dry_run)
+    print(result if dry_run else f"Submitted batch job {result}")
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, Argument(help="A config with a `grid:` or `variants:` section.")],
+    overrides: Overrides = None,
+    slurm: Annotated[
+        bool | None, Option("--slurm/--local", help="By default, Slurm if there is one.")
+    ] = None,
+    dry_run: DryRun = False,
+    task: Task = None,
+) -> None:
+    """Train each point of a grid, skipping finished runs."""
+    batfm.sweep(file, *overrides or [], on_slurm=slurm, dry_run=dry_run, task=task)
+
+
+@app.command()
+def status(folder: Annotated[Path, Argument(help="A run, or a folder of runs.")]) -> None:
+    """Show each run's state, step, health and last probe."""
+    titles = ("run", "state", "step", "of", "loss", "health", "probe", "note")
+    print_table(titles, [vars(run).values() for run in batfm.status(folder)])

@@ -1,0 +1,1 @@
+"""Settings: their types, and the YAML files and overrides that fill them."""

@@ -1,0 +1,1 @@
+"""Calls in a spectrogram: finding and measuring them, patches and passes."""

@@ -1,0 +1,117 @@
+"""Recordings → embeddings, in order and in flat memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from batfm.echolocation.patches import Patches, cut_patches
+from batfm.embedding.interfaces import Cropper, PatchEncoder
+from batfm.errors import BadRecording
+from batfm.manifests.manifest import Entry
+from batfm.parallel import map_recordings
+from batfm.spectrogram.grid import SIZE, AnyGrid
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_WAITING = 1024
+
+
+class Crops(NamedTuple):
+    """What one embedding is made from."""
+
+    pixels: np.ndarray  # (count, SIZE, the front end's columns)
+    shares: np.ndarray  # of each in the mean
+
+    @classmethod
+    def of(cls, patches: Patches, front_end: Cropper) -> "Crops":
+        return cls(front_end.crop(patches.pixels), front_end.shares(patches.scores))
+
+
+@dataclass(frozen=True)
+class Vectors(Generic[R]):
+    rows: np.ndarray  # one for each of an item's `Crops`
+    about: R
+
+
+@dataclass(frozen=True)
+class Embedded:
+    vector: np.ndarray  # a weighted mean over the recording's patches
+    patches: int
+    has_calls: bool
+    identity: tuple[int, int]
+    measured: np.ndarray | None
+
+
+def embed_entries(
+    encoders: Sequence[PatchEncoder],
+    entries: Iterable[Entry],
+    grid: AnyGrid,
+    time_expansion: float | None = None,
+    workers: int | None = None,
+    measure: Callable[[Patches], np.ndarray] | None = None,
+) -> Iterator[tuple[Entry, Embedded | BadRecording]]:
+    def cut(entry: Entry) -> tuple[list[Crops], tuple]:
+        found = cut_patches(entry, grid, time_expansion=time_expansion)
+        about = len(found.pixels), found.has_calls, found.identity, measure and measure(found)
+        return [Crops.of(found, encoders[0].front_end)], about
+
+    for entry, result in embed_crops(encoders, entries, cut, workers):
+        if isinstance(result, BadRecording):
+            yield entry, result
+        else:
+            yield entry, Embedded(result.rows[0], *result.about)
+
+
+def embed_crops(
+    encoders: Sequence[PatchEncoder],
+    items: Iterable[T],
+    cut: Callable[[T], tuple[list[Crops], R]],
+    workers: int | None = None,
+) -> Iterator[tuple[T, Vectors[R] | BadRecording]]:
+    """`cut` runs in threads. The encoders share a front end, and their vectors lie end to end.
+
+    Batches have one size, so no row depends on its neighbours.
+    """
+    front_end, size = encoders[0].front_end, encoders[0].batch_size
+    networks = [encoder.frozen() for encoder in encoders]
+    dimensions = sum(encoder.dimensions for encoder in encoders)
+    batch = np.zeros((size, SIZE, front_end.columns), np.uint8)
+    owners: list[tuple[Vectors[R], int, float]] = []  # of each crop in the batch: row and share
+    waiting: deque[tuple[T, Vectors[R] | BadRecording]] = deque()
+
+    def flush() -> None:
+        vectors = np.hstack([network(batch) for network in networks])
+        for (owner, row, share), vector in zip(owners, vectors, strict=False):
+            owner.rows[row] += vector * share
+        owners.clear()
+
+    def finished(item: T, result: Vectors[R] | BadRecording) -> tuple[T, Vectors[R] | BadRecording]:
+        if isinstance(result, Vectors) and front_end.gives_unit_length:
+            for row in result.rows:
+                for part in np.split(row, len(encoders)):
+                    part /= max(np.linalg.norm(part), 1e-30)
+        return item, result
+
+    for item, outcome in map_recordings(cut, items, workers):
+        if isinstance(outcome, BadRecording):
+            waiting.append((item, outcome))
+        else:
+            result = Vectors(np.zeros((len(outcome[0]), dimensions), np.float32), outcome[1])
+            waiting.append((item, result))
+            for row, crops in enumerate(outcome[0]):
+                for crop, share in zip(*crops, strict=True):
+                    batch[len(owners)] = crop
+                    owners.append((result, row, share))
+                    if len(owners) == size:
+                        flush()
+        if owners and len(waiting) > _MOST_WAITING:  # behind a few crops, a long run with none
+            flush()
+        while waiting and not (owners and waiting[0][1] is owners[0][0]):
+            yield finished(*waiting.popleft())
+    if owners:
+        flush()
+    yield from starmap(finished, waiting)

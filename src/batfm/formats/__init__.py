@@ -1,1 +1,0 @@
-"""What is on disk: manifests, config files, run folders and other tools' tables."""

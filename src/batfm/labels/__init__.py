@@ -1,0 +1,1 @@
+"""Labels and events: their readers, the labelled set and its cross-validation."""

@@ -1,0 +1,60 @@
+"""A stretch of a recording with a label, as annotation files hold it."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+
+from batfm.errors import BatfmError
+
+
+@dataclass(frozen=True)
+class Event:
+    start_s: float
+    end_s: float
+    label: str
+    low_hz: float | None = None
+    high_hz: float | None = None
+    probability: float | None = None
+
+    def slowed(self, factor: float) -> "Event":
+        """As it sounds in a file that plays `factor` times slower."""
+        low, high = (hz and hz / factor for hz in (self.low_hz, self.high_hz))
+        return replace(
+            self, start_s=self.start_s * factor, end_s=self.end_s * factor, low_hz=low, high_hz=high
+        )
+
+    def overlap_s(self, start_s: float, end_s: float) -> float:
+        return min(self.end_s, end_s) - max(self.start_s, start_s)
+
+    @property
+    def one_line_label(self) -> str:
+        return " ".join(self.label.split())
+
+
+def parse_event(where: str, start: object, end: object, label: object) -> Event:
+    times = [parse_seconds(where, value) for value in (start, end)]
+    if times[1] < times[0]:
+        raise BatfmError(f"{where}: the event ends at {end}, before its start at {start}")
+    return Event(times[0], times[1], str(label or "").strip() or "event")
+
+
+def parse_seconds(where: str, value: object) -> float:
+    if (seconds := parse_number(value)) is None:
+        raise BatfmError(f"{where}: {value!r} is not a time in seconds")
+    return seconds
+
+
+def parse_number(value: object) -> float | None:
+    """Of zero or more. Raven and Audacity write a decimal comma where the system does."""
+    text = unicodedata.normalize("NFKC", str(value))
+    try:
+        number = float(re.sub(r"[ ,.'](?=\d{3}[,.])", "", text).replace(",", "."))  # as in 20,500.5
+    except ValueError:
+        return None
+    return number if 0 <= number < math.inf else None
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 < threshold <= 1:
+        raise BatfmError(f"the threshold is a probability above 0 and up to 1, not {threshold}")

@@ -1,0 +1,1 @@
+"""Find calls like some examples, by template matching."""

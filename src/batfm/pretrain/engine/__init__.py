@@ -1,0 +1,1 @@
+"""CUDA graphs, ranks and their processes, and the signals that interrupt a run."""

@@ -1,0 +1,121 @@
+"""A denoising autoencoder: from the embedding of a changed view, redraw the call as it was."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from statistics import mean
+from typing import Any, Self
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, l1_loss, mse_loss, normalize
+
+from batfm.config.sections import Section
+from batfm.errors import BatfmError
+from batfm.models.backbones import build_backbone
+from batfm.models.encoder import Encoder
+from batfm.pretrain.data.pairs import Batch, Pairs
+from batfm.pretrain.methods.method import Measures, Method
+from batfm.pretrain.optimizer import OptimizerConfig
+from batfm.spectrogram.grid import SIZE
+
+_WIDTHS = (64, 32, 16, 8)  # of the decoder, which doubles the picture after each
+_PERCEPTUAL_LAYERS = [0, 1, 2]
+
+
+class AutoencoderConfig(Section):
+    latent_dim: PositiveInt = 128
+    """The bottleneck between the embedding and the decoder. Neither it nor the decoder is kept."""
+    perceptual: NonNegativeFloat = 0.0
+    """The weight of a loss on a frozen network's early features, beside that on the pixels."""
+    perceptual_backbone: str = "resnet18"
+    """That network, as a timm name."""
+    perceptual_init: str = "imagenet"
+    """Its weights, as in `model.init`."""
+
+
+class Autoencoder(Method):
+    compiled = ("measures",)
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        pairs: Pairs,
+        config: AutoencoderConfig,
+        optimizer: OptimizerConfig,
+        total_steps: int,
+    ) -> None:
+        super().__init__(encoder, pairs, optimizer, total_steps)
+        self.config, self.query_dimensions = config, config.latent_dim
+        self.shape = encoder.front_end(torch.zeros(1, 1, SIZE, SIZE)).shape[2:]
+        rows, columns = (-(-side // 2 ** len(_WIDTHS)) for side in self.shape)
+        self.bottleneck = nn.Sequential(
+            nn.LayerNorm(encoder.dimensions), nn.Linear(encoder.dimensions, config.latent_dim)
+        )
+        self.decoder = nn.Sequential(
+            nn.Linear(config.latent_dim, _WIDTHS[0] * rows * columns),
+            nn.Unflatten(1, (_WIDTHS[0], rows, columns)),
+        )
+        for wide, narrow in pairwise((*_WIDTHS, 1)):
+            self.decoder += nn.Sequential(
+                nn.GroupNorm(4, wide),
+                nn.GELU(),
+                nn.Conv2d(wide, 4 * narrow, 3, padding=1),
+                nn.PixelShuffle(2),
+            )
+        self.judge: Any = None
+        if config.perceptual:
+            self.judge = build_backbone(config.perceptual_backbone, config.perceptual_init, False)
+            if not hasattr(self.judge.requires_grad_(False), "forward_intermediates"):
+                raise BatfmError(
+                    f"{config.perceptual_backbone} gives no features for a perceptual loss"
+                )
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.judge:
+            self.judge.eval()
+        return self
+
+    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
+        return self._lesson(self.pairs, batch)
+
+    def measures(self, *taught: Tensor) -> Measures:
+        views, wanted = taught
+        with self.encoder.autocast():
+            latent = self.bottleneck(self.encoder(views))
+            drawn = interpolate(self.decoder(latent).float(), self.shape, mode="bilinear")
+        measures = {"loss": (pixels := mse_loss(drawn, wanted))}
+        if self.judge:
+            layers = zip(self._seen(drawn), self._seen(wanted), strict=True)
+            errors = [
+                l1_loss(ours, theirs) / (theirs.abs().mean() + 1e-6) for ours, theirs in layers
+            ]
+            perceptual = torch.stack(errors).mean()
+            measures = {
+                "loss": pixels + self.config.perceptual * perceptual,
+                "perceptual_loss": perceptual,
+            }
+        return measures | {"queries": normalize(latent.float())}
+
+    @torch.no_grad()
+    def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
+        try:
+            self.eval()
+            lessons = (self._lesson(pairs, batch.to(self.device)) for batch in batches)
+            return {"loss": mean(float(self.measures(*lesson)["loss"]) for lesson in lessons)}
+        finally:
+            self.train()
+
+    def _lesson(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
+        """With the imgaug backend the patch is gone, so the view stands in for it."""
+        patches = batch.first if batch.first.ndim == 4 else batch.first[:, None]
+        return pairs.view_of(batch, 0), self.encoder.front_end(patches)
+
+    def _seen(self, images: Tensor) -> list[Tensor]:
+        with self.encoder.autocast():
+            layers = self.judge.forward_intermediates(
+                images, _PERCEPTUAL_LAYERS, stop_early=True, intermediates_only=True
+            )
+        return [layer.float() for layer in layers]

@@ -1,0 +1,115 @@
+"""Masked mean-teacher distillation of a transformer: data2vec 2.0 (Baevski et al., 2023)."""
+
+import copy
+from collections.abc import Iterable
+from statistics import mean
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, gelu, instance_norm, layer_norm, normalize
+
+from batfm.config.sections import Section
+from batfm.models.encoder import Encoder
+from batfm.pretrain.data.pairs import Batch, Pairs
+from batfm.pretrain.methods.method import Measures, Method
+from batfm.pretrain.optimizer import OptimizerConfig
+
+_FILL_SD = 0.01
+
+
+class Data2VecConfig(Section):
+    masks: PositiveInt = 3
+    """Masked views that the student sees for each pass of the teacher."""
+    masked_share: Annotated[float, Field(ge=0.1, le=0.9)] = 0.7
+    """Of the tokens."""
+    block: Annotated[int, Field(ge=1, le=16)] = 3
+    """The side, in tokens, of the blocks that masks are made of."""
+    top_layers: PositiveInt = 4
+    """The teacher's layers whose outputs are averaged into the target."""
+    decoder_layers: PositiveInt = 2
+    """Of the convolutional decoder, which is not kept."""
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
+    """The share of itself that the teacher keeps each step."""
+
+
+class Data2Vec(Method):
+    """From the tokens that a mask leaves, the student predicts the teacher's view of the rest."""
+
+    compiled = ("_targets_of", "measures")
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        pairs: Pairs,
+        config: Data2VecConfig,
+        optimizer: OptimizerConfig,
+        total_steps: int,
+    ) -> None:
+        super().__init__(encoder, pairs, optimizer, total_steps)
+        self.config, self.momentum = config, config.momentum
+        transformer: Any = encoder.backbone
+        self.teacher = copy.deepcopy(transformer).requires_grad_(False)
+        self.shape, width = transformer.patch_embed.grid_size, transformer.embed_dim
+        self.query_dimensions = self.shape[0] * self.shape[1] * width
+        self.decoder = nn.ModuleList(
+            nn.Conv2d(width, width, 3, padding=1, groups=8) for _ in range(config.decoder_layers)
+        )
+        self.predictor = nn.Linear(width, width)
+        self.train()
+
+    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
+        return [(self.teacher, self.encoder.backbone)]
+
+    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
+        return self._lesson(self.pairs, batch)
+
+    def measures(self, *taught: Tensor) -> Measures:
+        images, targets, seen = taught  # (B, 1, H, W), (B, tokens, width), (B × masks, kept)
+        student: Any = self.encoder.backbone
+        masks, places = self.config.masks, seen[..., None].expand(-1, -1, targets.shape[2])
+        with self.encoder.autocast():
+            tokens = (student.patch_embed(images) + student.pos_embed).repeat(masks, 1, 1)
+            encoded = student.norm(student.blocks(tokens.gather(1, places)))
+            filled = (torch.randn_like(tokens) * _FILL_SD).scatter(1, places, encoded.float())
+            predicted = self._decoded(filled)
+        errors = (predicted.float().unflatten(0, (masks, -1)) - targets).square().mean(3)
+        is_masked = torch.ones_like(errors).flatten(0, 1).scatter(1, seen, 0)
+        loss = (errors.flatten(0, 1) * is_masked).sum() / is_masked.sum()
+        return {"loss": loss, "queries": normalize(targets.flatten(1))}
+
+    @torch.no_grad()
+    def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
+        with torch.random.fork_rng([self.device] if self.on_gpu else []):
+            torch.manual_seed(0)
+            lessons = (self._lesson(pairs, batch.to(self.device)) for batch in batches)
+            return {"loss": mean(float(self.measures(*lesson)["loss"]) for lesson in lessons)}
+
+    def _lesson(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
+        images = self.encoder.front_end(pairs.view_of(batch, 0))
+        return images, self._targets_of(images), self._seen(len(images) * self.config.masks)
+
+    def _targets_of(self, images: Tensor) -> Tensor:
+        teacher: Any = self.teacher
+        with self.encoder.autocast():
+            layers = [teacher.patch_embed(images) + teacher.pos_embed]
+            for block in teacher.blocks:
+                layers.append(block(layers[-1]))
+        # Each channel is normalised over the tokens, so a constant output is no solution.
+        top = [instance_norm(x.float().mT).mT for x in layers[1:][-self.config.top_layers :]]
+        return layer_norm(torch.stack(top).mean(0), layers[0].shape[-1:])
+
+    def _seen(self, count: int) -> Tensor:
+        """The peaks of blurred noise, so the tokens lie in blocks and are always as many."""
+        side = self.config.block
+        noise = torch.rand(count, 1, *(n + side - 1 for n in self.shape), device=self.device)
+        field = avg_pool2d(noise, side, 1).flatten(1)
+        return field.topk(max(round(field.shape[1] * (1 - self.config.masked_share)), 1)).indices
+
+    def _decoded(self, tokens: Tensor) -> Tensor:
+        x = tokens.unflatten(1, self.shape)  # (N, rows, columns, width)
+        for convolution in self.decoder:
+            mixed = convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+            x = x + gelu(layer_norm(mixed, x.shape[-1:]))
+        return self.predictor(x.flatten(1, 2))

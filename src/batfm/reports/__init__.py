@@ -1,0 +1,1 @@
+"""HTML pages, their charts, and the diagnosis of a run."""

@@ -1,0 +1,37 @@
+"""The checkpoint file: tensors and plain values only. See docs/formats.md."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from batfm.errors import BatfmError, check_version
+from batfm.runs.migrations import upgraded
+from batfm.storage.atomic import atomic_write
+
+CHECKPOINT_VERSION = 2
+
+
+def write_checkpoint(path: Path, contents: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        try:
+            torch.save({"format_version": CHECKPOINT_VERSION, **contents}, file)
+        except RuntimeError as error:
+            if isinstance(error.__context__, OSError):  # torch hides a full disk behind its own
+                raise error.__context__ from None
+            raise
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            if zipfile.ZipFile(file).testzip():  # torch ignores the checksums that it writes
+                raise zipfile.BadZipFile
+            file.seek(0)
+            contents = torch.load(file, map_location="cpu", weights_only=True)
+            version = contents["format_version"]
+        except Exception:  # the loader raises many types on foreign files
+            raise BatfmError(f"{path}: damaged, or not a batfm checkpoint") from None
+    check_version(path, version, CHECKPOINT_VERSION)
+    return upgraded(contents)

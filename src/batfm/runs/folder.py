@@ -1,0 +1,128 @@
+"""The run folder's layout. See docs/formats.md."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batfm.errors import BatfmError
+from batfm.runs.migrations import upgraded
+from batfm.storage.atomic import PathLike, write_text
+from batfm.storage.versioned import read_versioned
+
+RUN_VERSION = 2
+PROBE_VERSION = 1
+PROBE_SCORE = "probe_balanced_accuracy"  # the metric by which a checkpoint is the best
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "config.yaml"
+
+    @property
+    def facts(self) -> Path:
+        return self.folder / "run.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        """The encoder at its best periodic probe."""
+        return self.folder / "checkpoints" / "best.ckpt"
+
+    @property
+    def trained_on(self) -> Path:
+        return self.folder / "trained_on.npy"
+
+    @property
+    def metrics(self) -> Path:
+        return self.folder / "metrics.jsonl"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def probes(self) -> Path:
+        return self.folder / "probes"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def failure(self) -> Path:
+        """Why the latest attempt ended early, if it did."""
+        return self.folder / "failure.txt"
+
+    @property
+    def slurm(self) -> Path:
+        return self.folder / "slurm"
+
+    @property
+    def job_id(self) -> Path:
+        return self.slurm / "job-id.txt"
+
+    def probe_log(self, step: int) -> Path:
+        return self.probes / f"step-{step:09d}.json"
+
+    def read_facts(self) -> dict[str, Any]:
+        return upgraded(read_versioned(self.facts, RUN_VERSION))
+
+    def read_probes(self) -> list[dict[str, Any]]:
+        return [read_versioned(p, PROBE_VERSION) for p in sorted(self.probes.glob("step-*.json"))]
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Whole lines only: a kill can cut the last one short."""
+        text = self.metrics.read_text() if self.metrics.exists() else ""
+        try:
+            return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
+        except ValueError as error:
+            raise BatfmError(f"{self.metrics}: damaged ({error})") from None
+
+    def probes_since_best(self, step: int) -> int:
+        """Up to `step`. A tie is no new best."""
+        rows = (row for row in self.read_metrics() if row["step"] <= step)
+        scores = [row[PROBE_SCORE] for row in rows if PROBE_SCORE in row] or [0]
+        return len(scores) - 1 - scores.index(max(scores))
+
+    def is_out_of_patience(self, step: int, patience: int | None) -> bool:
+        return patience is not None and self.probes_since_best(step) >= patience
+
+    def append_metrics(self, row: dict[str, Any]) -> None:
+        with open(self.metrics, "a") as file:
+            file.write(json.dumps(row) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rewind(self, step: int) -> None:
+        """Forget what was logged after `step`, since those steps are about to run again."""
+        kept = [row for row in self.read_metrics() if row["step"] <= step]
+        write_text(self.metrics, "".join(json.dumps(row) + "\n" for row in kept))
+        for log in self.probes.glob("step-*"):
+            if int(log.name.split(".")[0].removeprefix("step-")) > step:
+                log.unlink()
+
+
+def find_runs(folder: PathLike) -> list[Run]:
+    """The folder itself if it is a run, or else every run under it, started or only submitted."""
+    runs = []
+    for here, subfolders, _ in os.walk(folder):
+        subfolders.sort()
+        run = Run(Path(here))
+        if run.facts.exists() or run.job_id.exists() or run.failure.exists():
+            subfolders.clear()
+            runs.append(run)
+    if not runs:
+        raise BatfmError(f"{os.fspath(folder)}: holds no runs")
+    return runs

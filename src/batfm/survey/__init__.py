@@ -1,1 +1,0 @@
-"""What an ecologist asks of recordings: buzzes, passes and call events."""

@@ -1,0 +1,1 @@
+"""CSV and xlsx files, in and out."""

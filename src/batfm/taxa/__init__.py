@@ -1,0 +1,1 @@
+"""Species codes, scientific names and species lists."""

@@ -1,0 +1,63 @@
+import os
+
+import pytest
+from helpers import read_lines, write_lines, write_wav
+from hypothesis import given
+from hypothesis import strategies as st
+
+from batfm.errors import BatfmError
+from batfm.manifests.inputs import Inputs
+from batfm.manifests.manifest import Entry, Manifest, write_manifest
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"path": "b.wav"', "not valid JSON"),
+        ('["b.wav"]', "expected an object"),
+        ('{"file": "b.wav"}', '"path"'),
+        ('{"path": 7}', '"path"'),
+        ('{"path": "b.wav", "sample_rate_hz": "fast"}', "sample_rate_hz"),
+        ('{"path": "b.wav", "manifest_version": 2}', "upgrade batfm"),
+    ],
+)
+def test_a_bad_line_is_named_by_number(tmp_path, line, cause):
+    path = tmp_path / "m.jsonl"
+    path.write_text(f'{{"path": "a.wav"}}\n\n{line}\n')
+    with pytest.raises(BatfmError, match=f"m.jsonl, line 3: .*{cause}"):
+        Manifest(path)
+
+
+def test_a_manifest_saved_on_windows_reads_like_a_clean_one(tmp_path):
+    recording = write_wav(tmp_path / "night" / "a.wav")
+    path = tmp_path / "m.jsonl"
+    path.write_bytes(b'\xef\xbb\xbf{"path": "night\\\\a.wav"}\r\n \r\n{"path": "night/a.wav"}')
+    assert [entry.path for entry in Manifest(path)] == [str(recording)] * 2
+
+
+@given(st.dictionaries(st.text(), st.text() | st.integers(-9, 9) | st.lists(st.text(), max_size=2)))
+def test_unknown_keys_pass_through(tmp_path_factory, fields):
+    path = tmp_path_factory.getbasetemp() / "through.jsonl"
+    with write_manifest(path) as writer:
+        writer.write(Entry("/data/a.wav", fields))
+    assert [entry.fields for entry in Manifest(path)] == [fields | {"path": "/data/a.wav"}]
+
+
+def test_only_paths_under_the_manifest_are_written_as_relative(tmp_path):
+    with write_manifest(tmp_path / "sub" / "m.jsonl") as writer:
+        writer.write(Entry.of_file(str(tmp_path / "sub" / "a" / "b.wav")))
+        writer.write(Entry.of_file(str(tmp_path / "subway.wav")))
+    paths = [line["path"] for line in read_lines(tmp_path / "sub" / "m.jsonl")]
+    assert paths == ["a/b.wav", str(tmp_path / "subway.wav")]
+
+
+def test_inputs_mix_manifests_folders_and_files_and_survive_a_link_loop(tmp_path):
+    write_wav(tmp_path / "folder" / "B.WAV")
+    (tmp_path / "folder" / "photo.jpg").touch()
+    (tmp_path / "folder" / "notes.txt").touch()
+    (tmp_path / "folder" / "loop").symlink_to(tmp_path / "folder")
+    manifest = write_lines(tmp_path / "m.jsonl", [{"path": "a.wav"}])
+    inputs = Inputs([manifest, tmp_path / "folder", write_wav(tmp_path / "c.wav")])
+    names = [os.path.basename(entry.path) for entry in inputs.take([2, 0, 1])]
+    assert (len(inputs), names) == (3, ["c.wav", "a.wav", "B.WAV"])
+    assert [os.path.basename(path) for path, _ in inputs.passed_over] == ["photo.jpg"]
