@@ -1,12 +1,13 @@
 # The NABat campaign: MoCo on MobileNetV2, one patch a file, both views from that patch.
 # Its MoCo and augmentation settings were not published, so these are a reconstruction.
-defaults: 1
 data:
   batch_size: 256
   workers: 16
   one_patch_a_recording: true
 model:
   backbone: mobilenetv2_100
+  front_end: plain
+  zero_residuals: true
   pooling: global
 augment:
   same_recording: 0
@@ -19,6 +20,10 @@ augment:
   gaussian_noise: 1
   mask: 1
   noise_mix: 0.5
+  frequency_scale: 0
+  distance: 0
+  absorption: 0
+  reverb: 0
   eq: 0
   fade: 0
   echo: 0

@@ -1,6 +1,7 @@
 """Time batfm beside its peers, on the same data and cores. docs/speed.md gives the method."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
 import batfm
+from batfm.embedding.embedder import CACHE_VARIABLE
 from batfm.manifests.manifest import Manifest, write_manifest
 
 SECTIONS = {
@@ -33,6 +35,7 @@ def main() -> None:
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")
     parser.add_argument("--batch", type=int, help="by default 256 on a GPU, else 64")
     options = parser.parse_args()
+    os.environ[CACHE_VARIABLE] = "off"  # except where a section times the cache
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         source = options.recordings or batfm.simulate(work / "simulated", 100, duration_s=3).out

@@ -13,21 +13,21 @@ import batfm
 from batfm.classify.scores import calibration_error
 from batfm.manifests.manifest import Manifest
 
-FEWEST = 4  # recordings, for a class to be taught
+FEWEST = 4  # recordings, for a class to be in the fit
 CONFIDENT = 0.8
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def by_group(labels: np.ndarray, groups: np.ndarray, is_taught: np.ndarray) -> Iterator[Split]:
+def by_group(labels: np.ndarray, groups: np.ndarray, is_known: np.ndarray) -> Iterator[Split]:
     for group in np.unique(groups):
-        train = is_taught & (groups != group)
+        train = is_known & (groups != group)
         is_new = (groups == group) & (np.isin(labels, labels[train]) | (labels == "NOISE"))
         yield np.flatnonzero(train), np.flatnonzero(is_new)
 
 
-def by_class(labels: np.ndarray, is_taught: np.ndarray) -> Iterator[Split]:
-    for name in set(labels[is_taught]) - {"NOISE"}:
-        yield np.flatnonzero(is_taught & (labels != name)), np.flatnonzero(labels == name)
+def by_class(labels: np.ndarray, is_known: np.ndarray) -> Iterator[Split]:
+    for name in set(labels[is_known]) - {"NOISE"}:
+        yield np.flatnonzero(is_known & (labels != name)), np.flatnonzero(labels == name)
 
 
 def by_shots(labels: np.ndarray, groups: np.ndarray, shots: int, every: int = 0) -> Iterator[Split]:
@@ -53,23 +53,23 @@ def main() -> None:
         np.array([str(e.get(key)) for e in manifest]) for key in (options.target, options.hold_out)
     )
     counts = Counter(labels)
-    is_taught = np.array([name != "None" and counts[name] >= FEWEST for name in labels])
+    is_known = np.array([name != "None" and counts[name] >= FEWEST for name in labels])
 
     def results(splits: Iterator[Split]) -> tuple[np.ndarray, ...]:
-        """The truth, whether it was taught, the label, the best guess and its probability."""
+        """The truth, whether it was in the fit, the label, the top class and its probability."""
         rows = []
         for train, test in splits:
             with tempfile.TemporaryDirectory() as name:
                 if len(test):
-                    manifest.copy_lines(train.tolist(), taught := Path(name, "train.jsonl"))
+                    manifest.copy_lines(train.tolist(), fitted := Path(name, "train.jsonl"))
                     manifest.copy_lines(test.tolist(), tested := Path(name, "test.jsonl"))
-                    batfm.fit(encoder, taught, name, target=options.target)
+                    batfm.fit(encoder, fitted, name, target=options.target)
                     table = batfm.predict(name, tested, Path(name, "out.csv")).out.read_text()
                     for truth, row in zip(
                         labels[test], csv.DictReader(table.splitlines()), strict=True
                     ):
-                        guess = row["label"], row["top_1"], float(row["probability"])
-                        rows.append((truth, truth in labels[train], *guess))
+                        predicted = row["label"], row["top_1"], float(row["probability"])
+                        rows.append((truth, truth in labels[train], *predicted))
         return tuple(map(np.array, zip(*rows, strict=True)))
 
     if options.shots:
@@ -78,21 +78,21 @@ def main() -> None:
             for n in options.shots
         }
     else:
-        without_noise = is_taught & (labels != "NOISE")
+        without_noise = is_known & (labels != "NOISE")
         trials = {
-            "all": (by_group(labels, groups, is_taught), by_class(labels, is_taught)),
+            "all": (by_group(labels, groups, is_known), by_class(labels, is_known)),
             "no NOISE examples": (
                 by_group(labels, groups, without_noise),
                 by_class(labels, without_noise),
             ),
         }
     print(
-        "| Taught | Bats | Best guess | NoID | NOISE | Right when named | Calibration error",
+        "| Examples | Bats | Top class | NoID | NOISE | Right when named | Calibration error",
         end=" ",
     )
     print("| Noise | named NOISE | a confident species | Strangers | NoID | a confident species |")
     for title, (known, unknown) in trials.items():
-        truth, _, label, best, chance = results(known)
+        truth, _, label, best, probability = results(known)
         is_bat, is_named = truth != "NOISE", ~np.isin(label, ["NOISE", "NoID"])
         named = is_bat & is_named
         cells = [
@@ -101,16 +101,16 @@ def main() -> None:
         ]
         cells += [
             (label == truth)[named].mean(),
-            calibration_error(chance[named], (label == truth)[named]),
+            calibration_error(probability[named], (label == truth)[named]),
         ]
         cells += [
             (~is_bat).sum(),
-            *(x[~is_bat].mean() for x in (label == "NOISE", is_named & (chance > CONFIDENT))),
+            *(x[~is_bat].mean() for x in (label == "NOISE", is_named & (probability > CONFIDENT))),
         ]
-        truth, was_taught, label, _, chance = results(unknown)
+        truth, was_known, label, _, probability = results(unknown)
         is_stranger, is_sure = (
-            ~was_taught & (truth != "NOISE"),
-            ~np.isin(label, ["NOISE", "NoID"]) & (chance > CONFIDENT),
+            ~was_known & (truth != "NOISE"),
+            ~np.isin(label, ["NOISE", "NoID"]) & (probability > CONFIDENT),
         )
         cells += [is_stranger.sum(), *(x[is_stranger].mean() for x in (label == "NoID", is_sure))]
         texts = (f"{cell:.0%}" if isinstance(cell, float) else str(cell) for cell in cells)

@@ -1,6 +1,7 @@
 """Files built by hand, and real processes."""
 
 import csv
+import itertools
 import json
 import os
 import struct
@@ -8,14 +9,17 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 
+import batfm
 from batfm.audio.recording import open_recording
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.source import open_source
 
 BATFM = [sys.executable, "-m", "batfm"]
 WHISTLERS = {"LACI": 20, "LABO": 38, "PESU": 60}  # kHz
@@ -80,12 +84,13 @@ def entry(path, **fields):
 
 
 def read_audio(path, time_expansion=None, **fields):
-    with open_recording(entry(path, **fields), time_expansion) as recording:
+    with open_recording(entry(path, **fields)._replace(time_expansion=time_expansion)) as recording:
         return recording.read(), recording.rate_hz
 
 
 def picture_of(path, grid=None):
-    return np.concatenate(list(pictures(entry(path), grid or Grid())), axis=1)
+    with open_source(entry(path), grid or Grid()) as source:
+        return np.concatenate(list(source.spectrogram()), axis=1)
 
 
 def read_lines(path):
@@ -157,3 +162,13 @@ def upload(bucket, folder, prefix):
     for name, content in folder_bytes(folder).items():
         bucket.put_object(Key=f"{prefix}/{name}", Body=content)
     return f"s3://{bucket.name}/{prefix}"
+
+
+def first_steps(count, *settings):
+    """The start of a run of the `laptop` preset, on the schedule of all its 1,000 steps."""
+    steps = itertools.count(1)
+    with (
+        patch("batfm.pretrain.callbacks.checkpoints.stop_requested", lambda: next(steps) == count),
+        pytest.raises(batfm.BatfmError, match=f"stopped and saved at step {count};"),
+    ):
+        batfm.train("laptop", *settings, "trainer.log_every_steps=1", "trainer.precision=fp32")

@@ -9,7 +9,7 @@ from helpers import BATFM, wait_for
 
 @contextmanager
 def serving(*arguments):
-    """Gives a client, once every recording has been listened to. It ends with `kill -9`."""
+    """Gives a client, once every recording has been embedded. It ends with `kill -9`."""
     command = [*BATFM, "serve", "--port", "0", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

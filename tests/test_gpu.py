@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import checkpoint, logged_step, tiny
+from helpers import checkpoint, first_steps, kill_when, logged_step, tiny
 
 import batfm
 from batfm.runs.folder import Run
@@ -16,11 +16,9 @@ from batfm.shards.noise import NoiseBank
 from batfm.shards.reader import ShardReader
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-SETTINGS = (
-    *("trainer.accelerator=cuda", "trainer.precision=fp32", "data.workers=1"),
-    *("trainer.max_steps=12", "trainer.log_every_steps=1", "optimizer.lr=0.0005"),
-    "moco.temperature=0.15",  # a lower one lets rounding part the curves sooner
-)
+SETTINGS = ("trainer.accelerator=cuda", "data.workers=1")
+LOGGED = ("trainer.precision=fp32", "trainer.log_every_steps=1")
+COMPARED = 12  # steps of the preset's own schedule
 # NCCL refuses two ranks on one GPU, and gloo takes CUDA tensors too.
 ON_GLOO = """import sys, batfm, torch.distributed as d
 join = d.init_process_group
@@ -39,7 +37,13 @@ def curve(run, key="loss"):
 
 
 def train(shards, out, *more):
-    return batfm.train("laptop", *tiny(shards, out), *SETTINGS, *more).folder
+    settings = (*tiny(shards, out), *SETTINGS, *LOGGED, "trainer.max_steps=12")
+    return batfm.train("laptop", *settings, *more).folder
+
+
+def start(shards, out, *more):
+    first_steps(COMPARED, *tiny(shards, out), *SETTINGS, *more)
+    return out
 
 
 def test_a_gpu_makes_the_views_that_a_cpu_makes(shards):
@@ -51,13 +55,13 @@ def test_a_gpu_makes_the_views_that_a_cpu_makes(shards):
 
 @pytest.mark.parametrize(
     "extra",
-    [[], ["optimizer.name=sgd", "defaults=1"], ["trainer.compile=true"]],
+    [[], ["optimizer.name=sgd", "model.front_end=plain"], ["trainer.compile=true"]],
     ids=["adamw", "sgd", "compiled"],
 )
 def test_graphs_train_as_a_cpu_does(shards, tmp_path, extra, capsys):
-    graphed = train(shards, tmp_path / "gpu", *extra)
+    graphed = start(shards, tmp_path / "gpu", *extra)
     assert "without" not in capsys.readouterr().err
-    plain = train(shards, tmp_path / "cpu", *extra, "trainer.compile=no", "trainer.accelerator=cpu")
+    plain = start(shards, tmp_path / "cpu", *extra, "trainer.compile=no", "trainer.accelerator=cpu")
     assert curve(graphed) == pytest.approx(curve(plain), abs=0.03)
     assert curve(graphed, "grad_norm") == pytest.approx(curve(plain, "grad_norm"), rel=0.15)
     ours, theirs = (checkpoint(run)["state_dict"] for run in (graphed, plain))
@@ -92,10 +96,11 @@ def test_two_ranks_with_graphs_train_as_two_on_a_cpu(shards, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     where = ["--master-addr=127.0.0.1", "--master-port=29618", "--no-python", sys.executable]
     code = ON_GLOO if torch.cuda.device_count() == 1 else ON_GLOO.replace('"gloo"', "_")
-    command = [*torchrun, *where, "-c", code, *tiny(shards, tmp_path / "gpu"), *SETTINGS]
+    command = [*torchrun, *where, "-c", code, *tiny(shards, tmp_path / "gpu"), *SETTINGS, *LOGGED]
     subprocess.run(command, check=True, timeout=200, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    plain = train(shards, tmp_path / "cpu", "trainer.accelerator=cpu", "trainer.devices=2")
-    assert curve(tmp_path / "gpu") == pytest.approx(curve(plain), abs=0.03)
+    on_cpu = ("train", "laptop", *tiny(shards, plain := tmp_path / "cpu"), *LOGGED)
+    kill_when(lambda: logged_step(plain) >= COMPARED, *on_cpu, "trainer.devices=2")
+    assert curve(tmp_path / "gpu")[:COMPARED] == pytest.approx(curve(plain)[:COMPARED], abs=0.03)
 
 
 def test_the_doctor_times_a_gpu(shards, tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from released.make import EMBEDDED, RESUMED_STEPS, RUNS, STEPS, patch, rows
 from serving import listed, serving, vet
 
 import batfm
+from batfm.pretrain.config import load_config
 
 RELEASED = Path(__file__).parent / "released"
 EXPECTED = json.loads((RELEASED / "0.3.0" / "expected.json").read_text())
@@ -111,7 +112,7 @@ def test_a_run_resumes_as_it_did(stored, name, by):
     assert batfm.status(stored / name)[0].state == "finished"
     config = (*RUNS[name], f"out={stored / name}")
     if by == "its config":
-        config = (stored / name / "config.yaml", f"out={stored / name}")
+        config = (stored / name / "config.yaml",)
     batfm.train(*config, f"data.shards={stored / 'shards'}", f"trainer.max_steps={RESUMED_STEPS}")
     assert_resumed(stored / name, name)
 
@@ -172,3 +173,10 @@ def test_a_workspace_keeps_its_labels_history_and_head(stored, recordings, tmp_p
             vet(client, item, label)
         assert client.post("api/refit").is_success
     assert batfm.vetted_labels(stored / "workspace", manifest).recordings == len(lines) + 4
+
+
+def test_the_nabat_preset_spells_out_the_recipe_that_it_had():
+    stored = batfm.Run(RELEASED / "0.3.0" / "nabat").read_facts()["config"]
+    now = load_config(*RUNS["nabat"], "out=unused").model_dump(mode="json")
+    for section in ("model", "augment", "moco", "optimizer"):
+        assert now[section] == stored[section]

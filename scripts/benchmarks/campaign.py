@@ -24,6 +24,7 @@ from batfm.pretrain.preflight import open_data, open_pairs
 from batfm.pretrain.train import start_or_resume
 from batfm.shards.index import INDEX_NAME, SUMMARY_NAME
 from batfm.storage.checksums import file_facts
+from batfm.storage.versioned import write_versioned
 
 LINES = 3_143_414
 SAMPLES = 20_000_000
@@ -68,7 +69,7 @@ def big_index(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     (work / INDEX_NAME).replace(shards.folder / INDEX_NAME)
     summary = shards.summary | {"samples": len(index)}
     summary["files"][INDEX_NAME] = file_facts(shards.folder / INDEX_NAME)
-    (shards.folder / SUMMARY_NAME).write_text(json.dumps(summary))
+    write_versioned(shards.folder / SUMMARY_NAME, summary)
     del index
     paths = {"data.shards": shards.folder, "out": work / "big-run", "trainer.max_steps": 2}
     settings = load_config("laptop", paths)

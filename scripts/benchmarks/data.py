@@ -15,7 +15,7 @@ from batfm.manifests.manifest import Entry, Manifest
 from batfm.parallel import cores, map_recordings
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
-from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.source import open_source
 
 # title: the job in audio_peers.py, and the option that names its Python
 AUDIO_PEERS = {
@@ -82,7 +82,8 @@ def buzzes(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     """No peer runs here, so the measure is the time of the spectrogram alone."""
 
     def draw(entry: Entry) -> int:
-        return sum(picture.size for picture in pictures(entry, batfm.Grid()))
+        with open_source(entry) as source:
+            return sum(piece.size for piece in source.spectrogram())
 
     print("\n| audio | spectrogram, s | `batfm.buzzes`, s | ratio |\n|---|---|---|---|")
     for factor in (1, 5):

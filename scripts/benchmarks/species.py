@@ -18,8 +18,8 @@ from benchmarks.measure import ALLOCATOR, Rate, run, run_batfm, show, timed_s
 
 import batfm
 from batfm.audio.recording import open_recording
+from batfm.embedding.embedder import CACHE_VARIABLE
 from batfm.manifests.manifest import Manifest
-from batfm.storage.cache import CACHE_VARIABLE
 
 
 def _head(manifest: Path, work: Path, show_times: bool = False) -> Path:
@@ -37,14 +37,13 @@ def _head(manifest: Path, work: Path, show_times: bool = False) -> Path:
 
 def species(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     head, out = _head(manifest, work, show_times=True), work / "species.csv"
-    with patch.dict(os.environ, {CACHE_VARIABLE: "off"}):
-        beside_peers(
-            options,
-            manifest,
-            dict(islice(EMBEDDING_PEERS.items(), 1)),
-            lambda many: batfm.predict(head, many, out),
-            lambda many: ("predict", head, many, "--out", out),
-        )
+    beside_peers(
+        options,
+        manifest,
+        dict(islice(EMBEDDING_PEERS.items(), 1)),
+        lambda many: batfm.predict(head, many, out),
+        lambda many: ("predict", head, many, "--out", out),
+    )
     if options.batdetect2:
         folder, audio_s = _plain_copies(manifest, work / "plain")
         theirs = (
@@ -97,10 +96,10 @@ def app(options: argparse.Namespace, manifest: Path, work: Path, count: int = 10
                 client = httpx.Client(base_url=link + "api", timeout=600, trust_env=False)
                 print(f"\n{start}: answers after {time.perf_counter() - began:.0f} s")
                 if start == "first start":
-                    _time_requests(client, "while it listens", 20)
+                    _time_requests(client, "while it embeds", 20)
                 while client.get("state").json()["waiting"]:
                     time.sleep(1)
-                print(f"{start}: has listened to all after {time.perf_counter() - began:.0f} s")
+                print(f"{start}: has embedded all after {time.perf_counter() - began:.0f} s")
                 if start == "second start":
                     _time_requests(client, f"{count:,} recordings", len(Manifest(manifest)))
                     print(f"refit: {client.post('refit').raise_for_status().elapsed}")

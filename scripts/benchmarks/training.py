@@ -20,8 +20,9 @@ from benchmarks.reference_recipe import TwoViews
 
 import batfm
 from batfm.echolocation.patches import cut_patches
-from batfm.evaluate.labelled import labelled_set
-from batfm.evaluate.scoring import linear_tally
+from batfm.evaluate.scoring import linear_scorecard
+from batfm.evaluate.tasks import probe_set
+from batfm.manifests.inputs import Inputs
 from batfm.parallel import cores
 from batfm.pretrain.config import load_config
 from batfm.pretrain.preflight import open_pairs
@@ -131,12 +132,12 @@ def time_to_accuracy(options: argparse.Namespace, manifest: Path, work: Path) ->
 def _reference_score(weights: Path, manifest: Path) -> float:
     network = timm.create_model("resnet18", num_classes=0).eval()
     network.load_state_dict(torch.load(weights, weights_only=True))
-    labelled, vectors = labelled_set(manifest), []
-    for entry in labelled.inputs.take(labelled.positions):
+    labelled, vectors = probe_set(Inputs(manifest)), []
+    for entry in labelled.entries:
         patches = torch.from_numpy(cut_patches(entry, batfm.Grid()).pixels)
         with torch.autocast("cpu", torch.bfloat16):
             vectors.append(network(patches[:, None].expand(-1, 3, -1, -1) / 255).float().mean(0))
-    return linear_tally(np.stack(vectors), labelled.task, 5).summary()["balanced_accuracy"]
+    return linear_scorecard(np.stack(vectors), labelled.task, 5).summary()["balanced_accuracy"]
 
 
 def views(options: argparse.Namespace, manifest: Path, work: Path) -> None:

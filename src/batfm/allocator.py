@@ -13,11 +13,15 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -2, -3, -4
 
 @cache
 def keep_some_freed_memory() -> None:
-    """Enough for the arrays of one recording. It runs once, so it cannot undo the next."""
+    """Keep up to 256 MB, which is enough for the arrays of one recording.
+
+    Only the first call acts, or a later one would lower the limits that `keep_freed_memory` set.
+    """
     _set({_M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 256 << 20, _M_TOP_PAD: 64 << 20})
 
 
 def keep_freed_memory() -> None:
+    """Never give memory back, as suits a training loop."""
     keep_some_freed_memory()
     _set({_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1})
 

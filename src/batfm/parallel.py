@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -29,7 +29,7 @@ def attempt(work: Callable[[T], R], item: T) -> tuple[T, R | BadRecording]:
 
 def map_recordings(
     work: Callable[[T], R], items: Iterable[T], workers: int | None = None
-) -> Iterator[tuple[T, R | BadRecording]]:
+) -> Generator[tuple[T, R | BadRecording], None, None]:
     """Yield each item, in order, with its result or the reason that it has none.
 
     Threads suffice, since FFTs, array arithmetic and image codecs release the GIL, and they

@@ -88,3 +88,8 @@ class Bar:
 def track(items: Iterable[T], title: str, total: int | None) -> Generator[T, None, None]:
     with Bar(title, total, shown=total != 0) as bar:
         yield from bar.count(items)
+
+
+def count_of(count: int, noun: str) -> str:
+    """`1 file`, `2 files`."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -6,8 +6,10 @@ from typing import Any
 
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
-from batfm.evaluate.labelled import TooFewLabels, labelled_set
+from batfm.evaluate.tasks import probe_set
 from batfm.labels.folds import FOLDS
+from batfm.labels.labelled import TooFewLabels
+from batfm.manifests.inputs import Inputs
 from batfm.manifests.ledger import ledger_beside
 from batfm.manifests.manifest import Manifest
 from batfm.pretrain.config import load_config
@@ -18,6 +20,7 @@ from batfm.shards.build import shard
 from batfm.shards.index import ShardSet
 from batfm.simulator.survey import simulate
 from batfm.storage.atomic import PathLike
+from batfm.storage.outputs import Outputs, owned_file
 from batfm.taxa.codes import is_noise
 
 MAX_RECORDINGS = 1000
@@ -33,8 +36,19 @@ def demo(
     steps: int = 300,
     count: int = 500,
 ) -> Path:
-    """Train on `recordings`, or on `count` simulated ones, and return the report's path."""
+    """Run the whole path in minutes on a CPU, and return the path of its report.
+
+    Args:
+        out: The folder to write.
+        recordings: Your own recordings, in place of simulated ones.
+        labels: A table of their labels, as for `catalog`.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        steps: Training steps.
+        count: Recordings to simulate.
+    """
     folder, notes = Path(out), list[str]()
+    page = folder / "report.html"
+    Outputs.of_file("report", page).claim(page)  # before the training, rather than after it
     if recordings is None:
         manifest = simulate(folder / "simulated", count, seed=0, duration_s=1.5).out
         labelled = simulate(folder / "simulated-unseen", count, seed=1, duration_s=1).out
@@ -60,7 +74,7 @@ def demo(
     settings["trainer.val_every_epochs"] = math.ceil(epochs / 10)
 
     try:
-        labelled_set(labelled)
+        probe_set(Inputs(labelled))
         settings["probe"] = {
             "manifest": labelled,
             "folds": FOLDS,
@@ -74,7 +88,7 @@ def demo(
     for last in run.read_probes()[-1:]:
         for name, scores in {"trained encoder": last, **last.get("baselines", {})}.items():
             say(f"Balanced accuracy, {name.replace('_', ' ')}: {scores['balanced_accuracy']:.3f}")
-    return report(run, folder / "report.html", notes=notes)
+    return report(run, page, notes=notes)
 
 
 def _split(manifest: Path, out: Path) -> Split | None:
@@ -105,5 +119,6 @@ def _catalog(
     notes.append(f"The demo took an even {MAX_RECORDINGS} of the {listed.recordings} recordings.")
     say(notes[-1])
     positions = [n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS)]
-    Manifest(listed.out).copy_lines(positions, folder / "subset.jsonl")
-    return folder / "subset.jsonl"
+    with owned_file("demo", subset := folder / "subset.jsonl") as staged:
+        Manifest(listed.out).copy_lines(positions, subset, staged)
+    return subset

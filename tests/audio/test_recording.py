@@ -155,3 +155,16 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, edits, cut):
         assert str(error)
     else:
         assert len(samples) and np.isfinite(samples).all()
+
+
+def test_an_array_of_microphones_gives_its_liveliest_and_too_many_are_refused(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("batfm.audio.recording._SAMPLES_AT_ONCE", 100_000)
+    channels = np.zeros((len(SAMPLES), 1000))
+    channels[:, 37] = SAMPLES
+    soundfile.write(tmp_path / "a.wav", channels[:, :64], 256_000)
+    assert_whole(tmp_path / "a.wav")
+    soundfile.write(tmp_path / "b.wav", channels[:100], 256_000)
+    with pytest.raises(BadRecording, match="1000 channels are past the limit of 64"):
+        read_audio(tmp_path / "b.wav")

@@ -89,7 +89,7 @@ def test_names_stay_text_and_namesakes_keep_their_own_label_files(tmp_path, monk
 
 @given(st.lists(st.integers(1, 4000), max_size=30), st.integers(0, 30))
 def test_passes_do_not_depend_on_how_the_calls_arrive(gaps, cut):
-    columns, passes = np.cumsum(gaps, dtype=int), Passes()
+    columns, passes = np.cumsum(gaps, dtype=int), Passes(batfm.Grid())
     passes.add(columns[:cut])
     passes.add(columns[cut:])
     runs = np.split(columns, np.flatnonzero(np.diff(columns) > 2000) + 1)

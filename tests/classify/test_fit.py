@@ -17,9 +17,9 @@ from helpers import (
 from scipy.signal import butter, sosfilt
 
 import batfm
-from batfm.classify import features
 from batfm.classify.head import Head
 from batfm.classify.kernel import Evidence
+from batfm.spectrogram.source import Source
 
 
 def predicted(head, folder, **options):
@@ -119,7 +119,7 @@ def test_a_target_about_the_background_needs_no_call(encoder, tmp_path):
 def test_the_cache_changes_no_result_and_notices_a_changed_file(head, night, monkeypatch):
     first = predicted(head, night)
     with monkeypatch.context() as patch:
-        patch.setattr(features.Listener, "_listen", None)  # so that reading any audio would fail
+        patch.setattr(Source, "spectrogram", None)  # so that reading any audio would fail
         assert predicted(head, night) == first
     with monkeypatch.context() as patch:
         patch.setenv("BATFM_CACHE", "off")
@@ -133,17 +133,19 @@ def test_the_cache_changes_no_result_and_notices_a_changed_file(head, night, mon
 def test_a_refit_reads_no_audio_and_gives_the_same_head(
     head, encoder, whistlers, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(features.Listener, "_listen", None)
+    monkeypatch.setattr(Source, "spectrogram", None)
     batfm.fit(encoder, whistlers, tmp_path)
     assert Head.read(tmp_path).config == Head.read(head).config
     assert b"site 1" not in (tmp_path / "head.safetensors").read_bytes()
 
 
-def test_a_damaged_cache_is_passed_by(head, night, tmp_path, monkeypatch, capsys):
+def test_a_damaged_cache_is_rebuilt(head, night, tmp_path, monkeypatch, capsys):
     (tmp_path / "embeddings-1.sqlite").write_text("not a database" * 100)
     monkeypatch.setenv("BATFM_CACHE", str(tmp_path))
     assert predicted(head, night)["LABO.wav"]["label"] == "LABO"
-    assert "going on without this cache" in capsys.readouterr().err
+    assert "starts again empty" in capsys.readouterr().err
+    monkeypatch.setattr(Source, "spectrogram", None)
+    assert predicted(head, night)["LABO.wav"]["label"] == "LABO"
 
 
 def test_one_night_of_labels_is_fitted_with_a_warning(encoder, whistlers, tmp_path):
@@ -164,7 +166,7 @@ def test_guesses_read_back_as_automatic_and_corrections_as_manual(head, night, t
     lines = read_lines(batfm.catalog(night, tmp_path / "all.jsonl", labels=out).out)
     found = [(line.get("label"), line.get("label_source")) for line in lines]
     assert found == [("EPFU", "manual"), (None, None), ("PESU", "auto")]
-    with pytest.raises(batfm.BatfmError, match="line 2: holds a manual ID"):
+    with pytest.raises(batfm.BatfmError, match=r"o\.csv is in the way: it has changed"):
         batfm.predict(head, night, out)
 
 

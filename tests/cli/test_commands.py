@@ -3,6 +3,7 @@ import pty
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from benchmarks.measure import run_batfm
 from helpers import BATFM, absolute_lines, cli, read_lines, tiny, write_lines, write_wav
@@ -100,4 +101,4 @@ def test_memory_is_flat_at_ten_times_the_recordings(survey, tmp_path):
             ]
         )
     small, large = ([peak_mb for _, peak_mb in runs] for runs in peaks)
-    assert large == pytest.approx(small, abs=50)
+    assert max(np.subtract(large, small)) < 50, peaks

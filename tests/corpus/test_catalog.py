@@ -35,7 +35,7 @@ def test_no_usable_file_is_an_error_that_leaves_the_ledger(tmp_path):
     (tmp_path / "a.zc").write_text("x")
     with pytest.raises(batfm.BatfmError, match=r"a\.zc: a zero-crossing"):
         batfm.catalog(tmp_path, tmp_path / "m.jsonl")
-    assert sorted(os.listdir(tmp_path)) == ["a.zc", "m.skipped.jsonl"]
+    assert sorted(os.listdir(tmp_path)) == [".m.jsonl.batfm", "a.zc", "m.skipped.jsonl"]
 
 
 def test_label_precedence(tmp_path):

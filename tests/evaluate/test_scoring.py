@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from batfm import Grid
 from batfm.echolocation.measurements import NAMES, call_parameters
 from batfm.echolocation.patches import cut_patches
+from batfm.evaluate.scorecard import PredictedLabels, Scorecard
 from batfm.evaluate.scoring import Task, score
-from batfm.evaluate.tally import Guesses, Tally
 from batfm.labels.folds import grouped_folds
 from batfm.manifests.manifest import Entry
 
@@ -90,8 +90,10 @@ def test_intervals_cover_the_truth_when_groups_succeed_or_fail_together():
     true = np.arange(400) % 2
     for _ in range(60):
         is_right = (rng.random(40) < 0.7)[groups]
-        guesses = Guesses(np.arange(400), true, np.where(is_right, true, 1 - true), is_right)
-        low, high = Tally(guesses, groups, "ab").summary()["intervals"]["balanced_accuracy"]
+        guesses = PredictedLabels(
+            np.arange(400), true, np.where(is_right, true, 1 - true), is_right
+        )
+        low, high = Scorecard(guesses, groups, "ab").summary()["intervals"]["balanced_accuracy"]
         covered += low <= 0.7 <= high
         assert high - low < 0.35
     assert covered >= 52

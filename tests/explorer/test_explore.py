@@ -21,10 +21,12 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 import batfm
 from batfm.config.sections import dotted_keys
-from batfm.explorer import listening, mapping
+from batfm.embedding import embedder
+from batfm.explorer import audio_steps, mapping
 from batfm.explorer.config import ExploreConfig, load_config
 from batfm.explorer.graph import edges_of
 from batfm.explorer.links import predict_links
+from batfm.matching import correlation
 
 MARKUP = "</script><a href='x'>&\x07"
 ONLY_CLUSTERS = {"egci": False, "graph": False, "links": False}
@@ -122,14 +124,13 @@ def test_held_out_links_never_reach_the_graph_but_their_neighbours_do(follows_si
     sites, features = np.arange(240) % 12, rng.normal(size=(240, 8)).astype(np.float32)
     species = sites % 4 if follows_site else rng.integers(4, size=240)
     graph = edges_of({"site": pd.Series(sites), "species": pd.Series(species)})
-    found = predict_links(features, features, graph, 80, 0)
+    found = predict_links(features, features, graph, np.arange(240), 80, 0)
     transformer, probe, frequency = (row["accuracy"] for row in found["scores"])
     assert probe < 0.45 and (
         min(transformer, frequency) > 0.9 if follows_site else transformer < 0.45
     )
-    assert ("beats" if transformer > probe else "loses to") + " the linear probe" in found[
-        "verdict"
-    ]
+    lead = found["scores"][0]["balanced_accuracy"] - found["scores"][1]["balanced_accuracy"]
+    assert f"{'beats' if lead > 0 else 'loses to'} the linear probe" in found["verdict"]
 
 
 def test_sample_balances_on_the_clusters(done, tmp_path):
@@ -159,9 +160,9 @@ def test_the_report_works_offline_and_shows_text_as_text(done, page):
 def test_a_rerun_is_cached_and_steps_switch_off(done, arguments, monkeypatch, tmp_path):
     before = table(done, "chunks")
     for module, name in (
-        (listening, "spectrogram"),
-        (listening, "find_hits"),
-        (listening, "egci"),
+        (embedder, "open_source"),
+        (correlation, "open_audio"),
+        (audio_steps, "egci"),
         (mapping, "layout"),
     ):
         monkeypatch.setattr(module, name, None)

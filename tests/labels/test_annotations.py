@@ -57,3 +57,10 @@ def test_bad_files(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(BatfmError, match=cause):
         events_of(tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("label", ["=1+1", "@SUM(A1)", "-2", '"=1+1"'])
+def test_a_raven_cell_is_no_formula_and_reads_back(tmp_path, label):
+    write_raven(path := tmp_path / "a.selections.txt", [Event(1, 2, label, probability=1)], 5000)
+    assert path.read_text().splitlines()[1].split("\t")[7] == f"'{label}"
+    assert events_of(tmp_path, path)[0].label == label

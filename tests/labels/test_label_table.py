@@ -1,9 +1,16 @@
+import io
+import zipfile
+from unittest.mock import Mock
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from batfm.errors import BatfmError
+from batfm.labels.readers import path_finder
 from batfm.labels.readers.label_table import join_labels
-from batfm.taxa.codes import merge_spellings
+from batfm.taxa.codes import canonical_names
 
 PATHS = ["/d/n1/a.wav", "/d/n1/é b.WAV"]
 EXPECTED = {
@@ -92,5 +99,52 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_spellings_of_one_species_become_one_class():
-    merged = merge_spellings(["MYLU", "mylu", "MYOLUC", "EPTFUS", "Myotis", "MYTI"])
+    merged = canonical_names(["MYLU", "mylu", "MYOLUC", "EPTFUS", "Myotis", "MYTI"])
     assert set(merged.values()) == {"MYLU", "EPTFUS", "Myotis", "MYTI"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ("MYLU|myoluc|Myotis lucifugus|Myotis_lucifugus", "MYLU|MYLU|MYLU|MYLU"),
+        ("MYOAUR|MYAU|MYAR", "MYAR|MYAU|MYAR"),
+        ("MYOCAP|MYCA", "MYOCAP|MYCA"),
+        ("ABCDEF|abde|PIPI|Pipistrellus pipistrellus|PIPPIP", "abde|abde|PIPI|PIPI|PIPI"),
+        ("NoBat|noise", "NOISE|NOISE"),
+        ("MYSP|LUSO|Myotis|40kMyo", "MYSP|LUSO|Myotis|40kMyo"),
+    ],
+)
+def test_a_taxon_has_one_name_and_no_other_taxon_shares_it(labels, names):
+    name_of = canonical_names(labels.split("|"))
+    assert [name_of[label] for label in labels.split("|")] == names.split("|")
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1, 50, 2000]), st.booleans())
+def test_a_damaged_workbook_is_read_whole_or_refused(tmp_path_factory, at, length, in_sheet):
+    book, path = Workbook(), tmp_path_factory.getbasetemp() / "damaged.xlsx"
+    for line in CLEAN.splitlines():
+        book.active.append(line.split(","))
+    book.save(path)
+    content = bytearray(path.read_bytes())
+    if in_sheet:  # a sound archive around a sheet that was cut short
+        with zipfile.ZipFile(io.BytesIO(content)) as whole, zipfile.ZipFile(path, "w") as cut:
+            for name in whole.namelist():
+                text = whole.read(name)
+                cut.writestr(name, text[: at % len(text)] if "sheet1" in name else text)
+    else:
+        content[at % len(content) : at % len(content) + length] = bytes(length)
+        path.write_bytes(content)
+    try:
+        assert join_labels(path, PATHS) == (EXPECTED, [])
+    except BatfmError as error:
+        assert "damaged.xlsx" in str(error)
+
+
+def test_joining_costs_no_more_when_folders_share_names(tmp_path, monkeypatch):
+    paths = [f"/d/site{folder}/{name}.wav" for folder in range(1000) for name in "abc"]
+    rows = "".join(f"{path[3:]},L{number}\n" for number, path in enumerate(paths))
+    splits = Mock(wraps=path_finder._parts)
+    monkeypatch.setattr(path_finder, "_parts", splits)
+    joined, _ = join(tmp_path, "file,label\n" + rows, paths)
+    assert [joined[path]["label"] for path in paths] == [f"L{n}" for n in range(3000)]
+    assert splits.call_count <= 4 * len(paths)

@@ -19,6 +19,8 @@ from batfm.manifests.manifest import Entry, Manifest, write_manifest
         ('{"path": 7}', '"path"'),
         ('{"path": "b.wav", "sample_rate_hz": "fast"}', "sample_rate_hz"),
         ('{"path": "b.wav", "manifest_version": 2}', "upgrade batfm"),
+        pytest.param('{"path": "b", "x": ' + "[" * 300 + "]" * 300 + "}", "deeper", id="300 deep"),
+        pytest.param('{"path": "b", "x": ' + "[" * 3000 + "]" * 3000 + "}", "JSON", id="3000 deep"),
     ],
 )
 def test_a_bad_line_is_named_by_number(tmp_path, line, cause):
@@ -61,3 +63,20 @@ def test_inputs_mix_manifests_folders_and_files_and_survive_a_link_loop(tmp_path
     names = [os.path.basename(entry.path) for entry in inputs.take([2, 0, 1])]
     assert (len(inputs), names) == (3, ["c.wav", "a.wav", "B.WAV"])
     assert [os.path.basename(path) for path, _ in inputs.passed_over] == ["photo.jpg"]
+
+
+def test_many_events_are_not_deep(tmp_path):
+    line = {"path": "a.wav", "events": [{"start_s": n, "box": [1, 2]} for n in range(500)]}
+    assert [entry.fields for entry in Manifest(write_lines(tmp_path / "m.jsonl", [line]))] == [line]
+
+
+@pytest.mark.parametrize("saved", ['{"path": "b.wav"}\n{"path": "a.wav"}\n', "", '{"path": 1}'])
+def test_a_manifest_that_is_saved_while_a_job_reads_it_is_noticed(tmp_path, saved):
+    path = write_lines(tmp_path / "m.jsonl", [{"path": "a.wav"}, {"path": "b.wav"}])
+    manifest = Manifest(path)
+    with open(path, "a") as file:
+        file.write('{"path": "c.wav"}\n')
+    assert len(list(manifest)) == 2  # lines at its end do no harm
+    path.write_text(saved)
+    with pytest.raises(BatfmError, match=r"m\.jsonl: changed while"):
+        list(manifest)

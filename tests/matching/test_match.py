@@ -6,18 +6,19 @@ from hypothesis import strategies as st
 
 import batfm
 from batfm.labels.readers.raven import read_selections
-from batfm.matching.templates import Template, correlation
+from batfm.matching.correlation import correlation
+from batfm.matching.templates import Template
 
 
 @given(st.integers(2, 200), st.integers(2, 60), st.integers(0, 164), st.integers(0, 900))
 def test_the_correlation_is_pearsons(width, height, row, extra):
     rng = np.random.default_rng(extra)
-    picture = rng.integers(256, size=(width + extra, 224)).astype(np.float32)
-    template = Template("", "", rng.integers(256, size=(width, height), dtype=np.uint8), row)
+    picture = rng.integers(256, size=(224, width + extra)).astype(np.float32)
+    template = Template("", "", rng.integers(256, size=(height, width), dtype=np.uint8), row)
     scores = correlation(picture, template)
     assert scores.shape[1] == extra + 1
     for shift, column in ((0, 0), (len(scores) - 1, extra), rng.integers(scores.shape)):
-        window = picture[column:, template.band.start + shift :][:width, :height]
+        window = picture[template.band.start + shift :, column:][:height, :width]
         expected = np.corrcoef(window.ravel(), template.pixels.ravel())[0, 1]
         assert scores[shift, column] == pytest.approx(expected, abs=1e-3)
 

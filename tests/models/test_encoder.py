@@ -1,11 +1,12 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
 import timm
 import torch
 import torchvision
-from helpers import absolute_lines, cli
+from helpers import absolute_lines, cli, write_lines
 from safetensors.torch import save_file
 
 import batfm
@@ -107,3 +108,11 @@ def test_a_row_does_not_depend_on_its_neighbours(run, survey, tmp_path):
     together = batfm.load(run).embed([*paths, tmp_path / "missing.wav"])
     np.testing.assert_array_equal(batfm.load(run.checkpoint).embed(paths[5]), together[5:6])
     assert np.isfinite(together[:9]).all() and np.isnan(together[9]).all()
+
+
+def test_rows_are_in_the_order_of_mixed_inputs(encoder, survey, tmp_path):
+    a, b, c, d = (line["path"] for line in absolute_lines(survey)[:4])
+    (tmp_path / "folder").mkdir()
+    shutil.copy(b, tmp_path / "folder")
+    mixed = [a, tmp_path / "folder", write_lines(tmp_path / "m.jsonl", [{"path": c}]), d]
+    np.testing.assert_array_equal(encoder.embed(mixed), encoder.embed([a, b, c, d]))

@@ -32,8 +32,8 @@ def test_it_learns_resumes_exactly_and_is_a_model(shards, survey, tmp_path):
     kill_when(lambda: logged_step(killed) >= 10, *command)
     assert "Resuming" in cli(*command).stderr
     assert_same_weights(killed, whole)
-    for key, weight in build(shards, *PERCEPTUAL).judge.state_dict().items():
-        assert torch.equal(weight, checkpoint(whole)["state_dict"][f"judge.{key}"])
+    for key, weight in build(shards, *PERCEPTUAL).perceptual_network.state_dict().items():
+        assert torch.equal(weight, checkpoint(whole)["state_dict"][f"perceptual_network.{key}"])
     assert batfm.embed(run, survey, tmp_path / "e.parquet").recordings == 60
 
 

@@ -68,3 +68,53 @@ def test_bad_files(tmp_path, text, cause):
 def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
     assert [key for key in dotted_keys(TrainConfig) if f"`{key}`" not in manual] == []
+
+
+def nested_aliases(opening, closing):
+    """Under 4 kB, which stand for billions of values."""
+    lines = ["a0: &a0 {}"]
+    for n in range(1, 12):
+        items = (f"{opening.format(k)}*a{n - 1}" for k in range(20))
+        lines.append(f"a{n}: &a{n} {closing[0]}{', '.join(items)}{closing[1]}")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seed: " + "[" * 2000 + "]" * 2000, "nested too deeply"),
+        ("seed: " + "{a: " * 2000 + "1" + "}" * 2000, "nested too deeply"),
+        (nested_aliases("k{}: ", "{}"), "aliases expand"),
+        (nested_aliases("", "[]") + "\n? *a11\n: 1", "aliases expand"),
+        ("data: &a {a: *a, b: *a}", "aliases expand"),
+        ("? [a, b]\n: 1", "plain word"),
+        ("seed: 1\n" + "#" * 300_000, "limit of 200 kB"),
+        ("defaults: 1", "unknown config key 'defaults'"),
+    ],
+    ids=range(8),
+)
+def test_a_file_past_the_limits_gets_one_line(tmp_path, text, cause):
+    with pytest.raises(BatfmError, match=cause):
+        from_text(tmp_path, text)
+
+
+def test_an_alias_still_shares_a_value(tmp_path):
+    config = from_text(tmp_path, "augment: {gain: &swing 0.2, contrast: *swing}")
+    assert config.augment.contrast == 0.2
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("moco.head_hidden_dim", "moco.head_dim", "moco.queue_size", "autoencoder.latent_dim"),
+        *("data2vec.masks", "data2vec.decoder_layers", "model.vit_depth", "trainer.devices"),
+    ],
+)
+def test_a_size_that_no_machine_holds_is_refused(key):
+    with pytest.raises(BatfmError, match=f"{key}=.*less than or equal"):
+        load_config("laptop", f"{key}=1000000000")
+
+
+def test_sizes_that_are_too_large_together_are_refused():
+    with pytest.raises(BatfmError, match=r"^moco: queue_size × head_dim"):
+        load_config("laptop", "moco.queue_size=1000000", "moco.head_dim=4096")

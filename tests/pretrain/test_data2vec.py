@@ -22,12 +22,12 @@ def build(shards):
 
 def test_the_student_is_blind_to_what_is_masked_and_masks_are_blocks(shards):
     module = build(shards)
-    images, targets, seen = module.teach(module.pairs.batch(0))
+    images, targets, seen = module.prepare(module.pairs.batch(0))
     assert seen.shape == (16 * 3, 15) and not torch.equal(seen[0], seen[16])
     is_seen = torch.zeros(48, 49).scatter(1, seen, 1).view(48, 7, 7)
     assert (is_seen[:, 1:] * is_seen[:, :-1]).sum() / is_seen[:, 1:].sum() > 0.5  # by chance, 0.3
     images.requires_grad_()
-    module.measures(images, targets, seen)["loss"].backward()
+    module.loss_and_metrics(images, targets, seen)["loss"].backward()
     reached = torch.nn.functional.max_pool2d(images.grad.abs(), 8)[:, 0] > 0
     assert torch.equal(reached, is_seen.view(3, 16, 7, 7).amax(0) > 0)
 

@@ -16,8 +16,8 @@ from batfm.pretrain.optimizer import OptimizerConfig, learning_rate
 from batfm.pretrain.preflight import open_pairs
 
 
-def build(shards, *overrides):
-    config = load_config("laptop", *tiny(shards, "unused"), "trainer.precision=fp32", *overrides)
+def build(shards, *overrides, preset="laptop"):
+    config = load_config(preset, *tiny(shards, "unused"), "trainer.precision=fp32", *overrides)
     encoder = baseline(config.model)
     encoder.precision = "fp32"
     module = MoCo(encoder, open_pairs(config), config.moco, config.optimizer, 10)
@@ -78,13 +78,13 @@ def test_a_step_never_reads_a_value_from_the_device(shards):
     assert not [name for name in called if "_local_scalar" in name or "nonzero" in name]
 
 
-@pytest.mark.parametrize("defaults", [1, 2])
-def test_the_step_compiles_with_no_graph_break_and_learns_alike(shards, defaults):
+@pytest.mark.parametrize("preset", ["nabat", "laptop"])
+def test_the_step_compiles_with_no_graph_break_and_learns_alike(shards, preset):
     torch.compiler.reset()
     losses = []
     for is_compiled in (False, True):
         torch.manual_seed(0)
-        module = build(shards, f"defaults={defaults}", "data.batch_size=8")
+        module = build(shards, "data.batch_size=8", preset=preset)
         if is_compiled:
             module.compile_step(backend="aot_eager", fullgraph=True)
         for step in range(3):

@@ -10,6 +10,8 @@ from helpers import (
     assert_same_weights,
     checkpoint,
     cli,
+    first_steps,
+    folder_bytes,
     kill_when,
     logged_step,
     read_lines,
@@ -23,7 +25,7 @@ import batfm
 from batfm.errors import BatfmError
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
-PINNED = [2.359, 3.137, 4.029, 4.417, 4.068, 4.477]
+PINNED = [3.512, 4.298, 4.810, 4.713, 5.013, 5.345]
 TIMINGS = ("samples_per_s", "data_wait_share")
 
 
@@ -66,9 +68,49 @@ def test_probes_validation_and_workers_do_not_change_the_weights(run, shards, tm
 
 
 def test_the_loss_curve_is_pinned(shards, tmp_path):
-    settings = ("trainer.max_steps=6", "trainer.precision=fp32", "optimizer.lr=0.0002", *OFTEN)
-    batfm.train("laptop", *tiny(shards, tmp_path), *settings)
+    """Of the preset as it ships, in the precision that every processor has."""
+    first_steps(6, f"data.shards={shards.folder}", f"out={tmp_path}", "trainer.accelerator=cpu")
     assert [loss for _, loss in losses(tmp_path)] == pytest.approx(PINNED, abs=0.02)
+
+
+@pytest.mark.parametrize("how", [shutil.copytree, shutil.move])
+def test_a_runs_config_means_the_folder_that_it_lies_in(shards, tmp_path, how):
+    first, second = tmp_path / "b", tmp_path / "c"
+    batfm.train("laptop", *tiny(shards, first), "trainer.max_steps=2")
+    before = folder_bytes(first)
+    how(first, second)
+    (tmp_path / "more.yaml").write_text("extends: c/config.yaml\ntrainer: {max_steps: 4}")
+    assert batfm.train(second / "config.yaml", "trainer.max_steps=3").folder == second
+    assert batfm.train(tmp_path / "more.yaml").folder == second
+    assert [step for step, _ in losses(second)] == [1, 2, 3, 4]
+    assert folder_bytes(first) == (before if how is shutil.copytree else {})
+
+
+def test_a_run_goes_on_with_its_own_settings_and_says_so(shards, survey, tmp_path, capsys):
+    labelled = write_lines(tmp_path / "m.jsonl", absolute_lines(survey))
+    own = ("augment.eq=0.1", f"probe.manifest={labelled}", "probe.baselines=false")
+    batfm.train("laptop", *tiny(shards, tmp_path / "run"), *own, "trainer.max_steps=1")
+    moved = f"probe.manifest={labelled.rename(tmp_path / 'moved.jsonl')}"
+    run = batfm.train("laptop", *tiny(shards, tmp_path / "run"), moved, "trainer.max_steps=2")
+    assert "began with: augment.eq=0.1" in capsys.readouterr().err
+    assert checkpoint(run)["config"]["augment"]["eq"] == 0.1 and len(run.read_probes()) == 2
+
+
+def test_edits_in_a_run_folder_outlast_a_resume(shards, tmp_path):
+    run = batfm.train("laptop", *tiny(shards, tmp_path), "trainer.max_steps=1")
+    edited = run.config.read_text().replace("max_steps: 1\n", "max_steps: 2  # my note\n")
+    run.config.write_text(edited)
+    run.report.write_text("my version")
+    assert logged_step(batfm.train(run.config)) == 2
+    assert (run.config.read_text(), run.report.read_text()) == (edited, "my version")
+    assert "Diagnosis" in (tmp_path / "report.new.html").read_text()
+
+
+def test_a_new_run_takes_over_no_file_of_the_users(shards, tmp_path):
+    (tmp_path / "metrics.jsonl").write_text(mine := '{"step": 5, "mine": true}\n')
+    with pytest.raises(BatfmError, match=r"metrics\.jsonl is in the way"):
+        batfm.train("laptop", *tiny(shards, tmp_path))
+    assert folder_bytes(tmp_path) == {"metrics.jsonl": mine.encode()}
 
 
 def test_a_dataset_smaller_than_the_queue_learns(shards, tmp_path):

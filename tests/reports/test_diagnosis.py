@@ -6,12 +6,7 @@ from helpers import checkpoint, logged_step, tiny
 import batfm
 
 CAUSES = {
-    "healthy": [
-        "defaults=1",
-        "probe.every_epochs=99",
-        "trainer.max_steps=250",
-        "optimizer.lr=0.003",
-    ],
+    "healthy": ["probe.every_epochs=99", "trainer.max_steps=250"],  # the recipe that ships
     "collapse": ["optimizer.weight_decay=200"],
     "instability": ["optimizer.name=sgd", "optimizer.lr=30"],
     "shortcut": [

@@ -105,3 +105,9 @@ def test_automatic_ids_are_never_published(tmp_path):
         with pytest.raises(batfm.BatfmError, match="automatic IDs are not published"):
             publish(manifest, tmp_path / name)
         assert not (tmp_path / name).exists()
+
+
+def test_a_control_character_in_a_title_leaves_the_archive_readable(manifest, tmp_path):
+    done = batfm.darwin_core(manifest, tmp_path / "d.zip", title="a\x0bb", publisher="\0\udce9")
+    with DwCAReader(str(done.out)) as archive:
+        assert archive.metadata.find("dataset/title").text == "a\ufffdb"

@@ -63,7 +63,3 @@ def test_even_true_call_parameters_are_far_from_perfect(large):
     x, y, sites = zip(*rows, strict=True)
     forest = RandomForestClassifier(50, random_state=0)
     assert 0.3 < cross_val_score(forest, x, y, groups=sites, cv=GroupKFold(4)).mean() < 0.8
-
-
-def test_a_random_encoder_is_far_from_perfect(large, tmp_path):
-    assert batfm.probe("random:test_resnet", large, tmp_path)["balanced_accuracy"] < 0.6

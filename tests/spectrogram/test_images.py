@@ -8,7 +8,7 @@ from batfm.echolocation.patches import cut_patches
 from batfm.errors import BadRecording
 from batfm.shards.reader import ShardReader
 from batfm.spectrogram.grid import Grid, ImageScale
-from batfm.spectrogram.images import write_picture
+from batfm.spectrogram.images import write_image
 
 
 def with_call(height, width, column, background=40, call=220, seed=0):
@@ -62,7 +62,7 @@ def test_batbot_masks_and_waveplots_go_to_the_ledger(tmp_path):
 
 def test_grids_do_not_mix(tmp_path):
     picture = with_call(224, 300, 100)
-    write_picture(tmp_path / "own.png", picture, Grid(hop_s=0.001))
+    write_image(tmp_path / "own.png", picture, Grid(hop_s=0.001))
     Image.fromarray(picture).save(tmp_path / "foreign.png")
     for name, grid in (("own", Grid()), ("own", ImageScale()), ("foreign", Grid())):
         with pytest.raises(BadRecording, match="grid mismatch"):

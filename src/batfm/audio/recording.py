@@ -9,13 +9,15 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from batfm.audio.metadata import Tags, describe, read_tags
+from batfm.audio.metadata import Tags, read_tags
 from batfm.audio.rate import true_rate_hz
 from batfm.audio.riff import Layout, read_layout
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import open_input
 from batfm.manifests.manifest import Entry
 
+MAX_CHANNELS = 64
+_SAMPLES_AT_ONCE = 1 << 24  # ten seconds of stereo at any usual rate
 # (format tag, bytes a sample): dtype, full scale
 _PLAIN = {
     (1, 2): ("<i2", 2**15),
@@ -29,7 +31,7 @@ _PLAIN = {
 class _PlainWav:
     def __init__(self, file: BinaryIO, layout: Layout) -> None:
         self._file, self._layout = file, layout
-        self.header_hz, self.frames = layout.rate_hz, layout.frames
+        self.header_hz, self.frames, self.channels = layout.rate_hz, layout.frames, layout.channels
 
     def read(self, start: int, stop: int) -> np.ndarray:
         layout = self._layout
@@ -55,7 +57,7 @@ class _Sndfile:
         self._file = file
         with self._open() as sound:
             self.header_hz, self.frames = sound.samplerate, sound.frames
-            self.comment = sound.comment
+            self.channels, self.comment = sound.channels, sound.comment
         if self.frames and not self._reaches(self.frames - 1):
             low, high = 0, min(self.frames, 1 << 36)  # a FLAC header counts frames in 36 bits
             while high - low > 1:
@@ -100,29 +102,38 @@ class Recording:
         stop = min(max(round(end_s * self.rate_hz), start + 1), self.frames)
         return replace(self, frames=stop - start, _first=self._first + start)
 
-    def described(self, entry: Entry) -> Entry:
-        """The entry, with what the file's tags and name add to its line."""
-        return entry.over(describe(self.tags, os.path.basename(entry.path)))
-
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Float32 samples of the liveliest channel."""
         stop = self.frames if stop is None else min(stop, self.frames)
-        samples = self._decoder.read(self._first + start, self._first + stop)  # (frames, channels)
-        if not np.isfinite(samples.sum()):
-            samples = np.nan_to_num(samples, posinf=0, neginf=0)
-        if samples.shape[1] == 1:
-            return samples[:, 0]
-        # Differences ignore the offset and hum that a dead channel may carry.
-        liveliness = [np.abs(np.diff(channel)).sum() for channel in samples.T]
-        return np.ascontiguousarray(samples[:, np.argmax(liveliness)])
+        if self._decoder.channels == 1:
+            return self._block(start, stop)[:, 0]
+        step = _SAMPLES_AT_ONCE // self._decoder.channels
+        if stop - start <= step:
+            samples = self._block(start, stop)
+            return np.ascontiguousarray(samples[:, _liveliness(samples).argmax()])
+        # All the channels of a microphone array would not fit in memory, so it is read twice.
+        spans = [(at, min(at + step, stop)) for at in range(start, stop, step)]
+        channel = np.sum([_liveliness(self._block(*span)) for span in spans], axis=0).argmax()
+        return np.concatenate([self._block(*span)[:, channel].copy() for span in spans])
+
+    def _block(self, start: int, stop: int) -> np.ndarray:
+        """(frames, channels)."""
+        samples = self._decoder.read(self._first + start, self._first + stop)
+        return samples if np.isfinite(samples.sum()) else np.nan_to_num(samples, posinf=0, neginf=0)
+
+
+def _liveliness(samples: np.ndarray) -> np.ndarray:
+    """Of each channel. Differences ignore the offset and hum that a dead one may carry."""
+    return np.array([np.abs(np.diff(channel)).sum() for channel in samples.T])
 
 
 @contextmanager
-def open_recording(
-    entry: Entry, time_expansion: float | None = None, header_only: bool = False
-) -> Iterator[Recording]:
-    """Any failure to read, inside the block too, is a `BadRecording`."""
-    with open_input(entry.path, whole=not header_only) as file, ExitStack() as stack:
+def open_recording(entry: Entry, whole: bool = True) -> Iterator[Recording]:
+    """Any failure to read, inside the block too, is a `BadRecording`.
+
+    Unless the `whole` is wanted, an object on S3 is fetched a range at a time.
+    """
+    with open_input(entry.path, whole) as file, ExitStack() as stack:
         size_bytes = file.seek(0, 2)
         try:
             layout = read_layout(file)
@@ -133,11 +144,15 @@ def open_recording(
             else:
                 decoder = _Sndfile(file, stack)
                 chunks = layout.chunks if layout else {b"LIST": decoder.comment.encode()}
+            if decoder.channels > MAX_CHANNELS:
+                raise BadRecording(
+                    f"its {decoder.channels} channels are past the limit of {MAX_CHANNELS}"
+                )
             if not decoder.frames:
                 raise BadRecording("the file has a header but no audio")
             tags, name = read_tags(chunks), os.path.basename(entry.path)
             stated_hz = entry.get("sample_rate_hz")
-            rate_hz = true_rate_hz(decoder.header_hz, tags, name, stated_hz, time_expansion)
+            rate_hz = true_rate_hz(decoder.header_hz, tags, name, stated_hz, entry.time_expansion)
             yield Recording(rate_hz, decoder.header_hz, decoder.frames, size_bytes, tags, decoder)
         except soundfile.LibsndfileError as error:
             raise BadRecording(f"not readable as WAV or FLAC: {error.error_string}") from None

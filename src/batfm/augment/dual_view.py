@@ -20,10 +20,13 @@ _CPU_PIXELS = 8 * SIZE * SIZE  # that fit in a core's cache together
 
 
 class SpectrogramDualView:
-    """Views are a pure function of the patches and the seed.
+    """Makes two augmented views of each patch, as a pure function of the patches and a seed.
 
-    `noise` is a bank of (SIZE, SIZE) uint8 backgrounds. `grid` is that of the patches: in
-    images from other tools, the background is not black and may be paler than the calls.
+    Args:
+        policy: What may happen to a view. By default, `Policy()`.
+        noise: A bank of (SIZE, SIZE) uint8 backgrounds to mix in.
+        grid: That of the patches. In images from other tools, the background is not black and may
+            be paler than the calls.
     """
 
     def __init__(
@@ -52,8 +55,13 @@ class SpectrogramDualView:
     ) -> tuple[Tensor, Tensor]:
         """(B, SIZE, columns) uint8 → two (B, 1, SIZE, columns) float32 batches, from 0 to 255.
 
-        The second view is of `partners`, if given. With several ranks, each holds its slice of a
-        global batch and gets the views that one process would have made for that slice.
+        Args:
+            patches: The first view is of these.
+            partners: The second view is of these. By default, of the `patches` too.
+            seed: By default, a new one each time.
+            rank: With several, each holds its slice of a global batch, and gets the views that one
+                process would have made for that slice.
+            world_size: The number of ranks.
         """
         pairs = [torch.as_tensor(x) for x in (patches, patches if partners is None else partners)]
         for x in pairs:

@@ -20,6 +20,8 @@ _EQ_WAVES = np.cos(np.pi * np.outer(np.arange(1, 6), np.linspace(0, 1, SIZE)))
 
 
 class Policy(Section):
+    """What may happen to a view. Its fields are the `augment` section of a run's settings."""
+
     backend: Literal["torch", "imgaug"] = "torch"
     """`torch` works on the whole batch on the training device; `imgaug` works in the workers."""
     strength: Annotated[float, Field(ge=0, le=2)] = 1.0

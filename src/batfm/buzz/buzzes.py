@@ -1,32 +1,32 @@
 """`buzzes`: feeding buzzes, and the passes and buzzes of each file and night."""
 
-import threading
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from batfm.buzz.candidates import Candidate
+from batfm.buzz.picture import draw_buzz
 from batfm.buzz.scan import Scan, Scored, scan
 from batfm.buzz.scorer import Scorer
-from batfm.echolocation.finder import GRID, ROW_KHZ
 from batfm.labels.events import Event, check_threshold
-from batfm.labels.selections import Named, folder_beside, named, write_selections
+from batfm.labels.selections import SelectionFiles
 from batfm.manifests.groups import night_of, place_of
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job, Step
+from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
-from batfm.parallel import map_recordings
-from batfm.progress import track
-from batfm.spectrogram.source import Stretch
+from batfm.results.table import nights_beside
+from batfm.spectrogram.source import Segment
 from batfm.storage.atomic import PathLike, atomic_write, output_file
+from batfm.storage.cache import cache_key
 from batfm.tables.writing import write_csv
 
 _MEASURES = ("pulses", "shortest_interval_s", "low_hz", "high_hz", "pause_s")
 _COUNTS = ("duration_s", "passes", "buzzes", "buzzes_per_pass")
-_drawing = threading.Lock()
+_BUZZ_TITLES = ("path", "start_s", "end_s", "probability", *_MEASURES)
+_FILE_TITLES = ("path", "site", "night", *_COUNTS, "highest_probability", "labels")
 
 
 @dataclass(frozen=True)
@@ -45,64 +45,67 @@ def buzzes(
     time_expansion: float | None = None,
     workers: int | None = None,
 ) -> Buzzes:
-    """Write a row a buzz to `out`. Beside it go the files' and nights' tables, and label files."""
+    """Find feeding buzzes, and count passes and buzzes by file and by night.
+
+    After a kill, the same call resumes.
+
+    Args:
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The CSV file of buzzes. The tables of files and nights, and a folder of Raven and
+            Audacity files, go beside it.
+        threshold: The lowest probability that counts.
+        scorer: A file that `fit_buzzes` wrote. By default, the built-in weights.
+        pictures: Draw each buzz, in that folder.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        workers: Threads. By default one a core, and more for S3.
+    """
     check_threshold(threshold)
-    inputs, judge = Inputs(source), Scorer.read(scorer)
+    inputs, weights = Inputs(source, time_expansion), Scorer.read(scorer)
     path = output_file(out, (".csv",), inputs.named)
-    folder = folder_beside(path)
+    files_path, nights_path = path.with_suffix(".files.csv"), nights_beside(path)
+    job = Job.of_file("buzzes", inputs, path, files_path, nights_path, workers=workers)
+    selections = SelectionFiles.beside(job.outputs, path)
 
-    def work(item: Named) -> Scan:
-        draw = partial(_draw, folder, item.stem) if pictures else None
-        return scan(item.entry, judge, threshold, time_expansion, draw)
+    def drawn(entry: Entry, buzz: Candidate) -> Path:
+        """Pictures wait beside the journal, so that they outlast a kill as its results do."""
+        return job.outputs.work / "pictures" / cache_key(entry.path, buzz).hex()
 
-    results = map_recordings(work, named(inputs), inputs.threads(workers))
+    def work(entry: Entry) -> Scan:
+        def draw(scored: Scored, segment: Segment) -> None:
+            draw_buzz(drawn(entry, scored.candidate), scored, segment)
+
+        return scan(entry, weights, threshold, draw if pictures else None)
+
+    step = Step("Finding buzzes", work, Scan, (weights.settings, threshold, pictures))
     nights: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(4))
     with (
-        threadpool_limits(1, "blas"),  # its threads would fight those that read the files
-        open_ledger(ledger_beside(path)) as ledger,
-        write_csv(path, ("path", "start_s", "end_s", "probability", *_MEASURES)) as add_buzz,
-        write_csv(
-            path.with_suffix(".files.csv"),
-            ("path", "site", "night", *_COUNTS, "highest_probability", "labels"),
-        ) as add_file,
+        job,
+        write_csv(job.stage(path), _BUZZ_TITLES) as add_buzz,
+        write_csv(job.stage(files_path), _FILE_TITLES) as add_file,
+        write_csv(job.stage(nights_path), ("site", "night", "files", *_COUNTS)) as add_night,
     ):
-        for item, result in ledger.sift(
-            track(results, "Listening", len(inputs)), inputs.passed_over
-        ):
-            name, heard, events = item.entry.fields["path"], result.heard, []
+        for entry, result in job.run(step, inputs):
+            name, events = entry.fields["path"], []
             for c, probability, _ in result.found:
                 add_buzz(name, c.start_s, c.end_s, probability, *(getattr(c, m) for m in _MEASURES))
                 events.append(Event(c.start_s, c.end_s, "buzz", c.low_hz, c.high_hz, probability))
-            write_selections(folder, item.stem, heard, events)
-            when = place_of(heard.entry) or "", str(night_of(heard.entry) or "")
-            passes = max(result.passes, bool(events))  # a buzz may be all that was heard of a pass
-            counts = heard.duration_s, passes, len(events)
+            stem = selections.write(entry, result.header, events)
+            for buzz, _, _ in result.found if pictures else ():
+                target = selections.folder / f"{stem}.buzz-{buzz.start_s:.3f}s.png"
+                with atomic_write(job.stage(target), durable=False) as file:
+                    file.write(drawn(entry, buzz).read_bytes())
+            described = entry.over(result.header.fields)
+            when = place_of(described) or "", str(night_of(described) or "")
+            passes = max(result.passes, bool(events))  # a buzz may be all there is of a pass
+            counts = result.header.duration_s, passes, len(events)
             nights[when] += (1, *counts)
-            stem = item.stem if events else None
-            add_file(name, *when, *_with_ratio(*counts), result.highest_probability, stem)
-    with write_csv(path.with_suffix(".nights.csv"), ("site", "night", "files", *_COUNTS)) as add:
+            highest = result.highest_probability
+            add_file(name, *when, *_with_ratio(*counts), highest, stem if events else None)
         for when, (files, *totals) in sorted(nights.items()):
-            add(*when, int(files), *_with_ratio(*totals))
-    files, _, passes, count = map(int, np.sum(list(nights.values()), 0))
-    return Buzzes(path, files, ledger.count, count, passes)
+            add_night(*when, int(files), *_with_ratio(*totals))
+    _, _, passes, count = map(int, np.sum(list(nights.values()), 0))
+    return Buzzes(path, job.used, job.skipped, count, passes)
 
 
 def _with_ratio(seconds: float, passes: float, count: float) -> tuple[object, ...]:
     return seconds, int(passes), int(count), count / passes if passes else None
-
-
-def _draw(folder: Path, stem: str, scored: Scored, stretch: Stretch) -> None:
-    from matplotlib.figure import Figure
-
-    buzz = scored.candidate
-    first = max(round((buzz.start_s - 0.3) / GRID.hop_s) - stretch.offset, 0)
-    shown = stretch.picture[first : round((buzz.end_s + 0.2) / GRID.hop_s) - stretch.offset]
-    left, right = ((stretch.offset + first + n) * GRID.hop_s for n in (0, len(shown)))
-    with _drawing, atomic_write(folder / f"{stem}.buzz-{buzz.start_s:.3f}s.png", False) as file:
-        figure = Figure(figsize=(11, 3.4))
-        axes = figure.add_axes((0.06, 0.14, 0.92, 0.76), xlabel="seconds", ylabel="kHz")
-        extent = left, right, ROW_KHZ[0], ROW_KHZ[-1]
-        axes.imshow(shown.T, "magma", vmax=180, origin="lower", aspect="auto", extent=extent)
-        axes.hlines(ROW_KHZ[2], buzz.start_s, buzz.end_s, "white", linewidth=3)
-        axes.set_title(f"{buzz.pulses} pulses, probability {scored.probability:.2f}")
-        figure.savefig(file, format="png")

@@ -5,8 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from batfm.buzz.trains import BANDS_KHZ, Sound, Train, find_trains
-from batfm.echolocation.finder import GRID, ROW_KHZ, Calls
+from batfm.buzz.trains import BANDS_KHZ, ROW_KHZ, BandLevels, Train, find_trains
+from batfm.echolocation.finder import Calls
+from batfm.spectrogram.grid import BATS
 
 CONTEXT = 3000  # columns on each side that a candidate depends on
 # Each runs from 0 to 1.
@@ -47,15 +48,15 @@ class Candidate:
     low_hz: float
     high_hz: float
     pause_s: float | None  # until the next call, if one comes within the context
-    cues: np.ndarray
+    cues: list[float]
 
 
-def candidates(sound: Sound, calls: Calls, offset: int) -> list[Candidate]:
-    """`offset` is the picture's first column in its recording."""
+def candidates(sound: BandLevels, calls: Calls, offset: int) -> list[Candidate]:
+    """`offset` is the spectrogram's first column in its recording."""
     trains = [train for train in find_trains(sound) if _evidence(train) > _MIN_EVIDENCE]
     facts = np.array([(*t.pulses[[0, -1]], t.bands[-1], _evidence(t), _pace(t)) for t in trains])
-    is_heard = (_quantile(sound.levels[t.bands, t.pulses][-10:]) > _FAINTEST for t in trains)
-    return [_measured(train, sound, calls, facts, offset) for train in compress(trains, is_heard)]
+    is_audible = (_quantile(sound.levels[t.bands, t.pulses][-10:]) > _FAINTEST for t in trains)
+    return [_measured(train, sound, calls, facts, offset) for train in compress(trains, is_audible)]
 
 
 def _evidence(train: Train) -> float:
@@ -75,21 +76,24 @@ def _ramp(value: float, zero: float, one: float) -> float:
     return min(max((value - zero) / (one - zero), 0.0), 1.0)
 
 
-def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset: int) -> Candidate:
+def _measured(
+    train: Train, sound: BandLevels, calls: Calls, every_train: np.ndarray, offset: int
+) -> Candidate:
     pulses, gaps = train.pulses, np.diff(train.pulses)
     first, last, band = int(pulses[0]), int(pulses[-1]), int(train.bands[-1])
     paces = np.convolve(gaps, np.ones(4) / 4, "valid")
     low_khz, high_khz, end_khz, peaks = _spectrum(train, sound)
     end_level, during = _quantile(peaks[-_ENDING:]), calls.between(pulses[len(pulses) // 3], last)
     before = calls.between(first - 900, first - 6)
-    is_same_bat = (before.khz > end_khz - 8) & (before.khz < 2.5 * end_khz + 15)
-    steps = np.diff(before.columns[is_same_bat], append=first)
+    before_khz = before.peak_hz / 1000
+    is_same_bat = (before_khz > end_khz - 8) & (before_khz < 2.5 * end_khz + 15)
+    steps = np.diff(before.onsets[is_same_bat], append=first)
     steps = steps[steps > 0.9 * gaps[0]]
     call_level = before.levels[is_same_bat].max(initial=0)
     after = calls.between(last + 30, last + CONTEXT)
-    loud_after = after.columns[after.levels > end_level + 10]
+    loud_after = after.onsets[after.levels > end_level + 10]
     pause = loud_after[0] - last if len(loud_after) else None
-    starts, ends, bands, evidence, others_pace = all_.T
+    starts, ends, bands, evidence, others_pace = every_train.T
     is_rival = (abs(bands - band) <= 1) & (evidence > 0.4 * _evidence(train))
     is_rival &= abs(np.log(others_pace / _pace(train))) < 0.2
     is_rival &= ((ends < first - 100) | (starts > last)) & (abs(starts - first) < CONTEXT - 600)
@@ -97,7 +101,7 @@ def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset
     lead_in = sound.levels[band, max(first - 40, 0) : first + 1].max()
     quickening = _ramp(paces[: paces.argmin() + 1].max() / paces[-2:].mean(), 1.05, 1.45)
     quickening *= _ramp(_quantile(train.clarity[: len(pulses) // 2]), 2, 4)  # noise shrinks too
-    loudest = _quantile(sound.picture[max(first - 60, 0) : last, :_LOW_ROWS].max(1), 0.7)
+    loudest = _quantile(sound.pixels[-_LOW_ROWS:, max(first - 60, 0) : last].max(0), 0.7)
     usual = calls.between(first - 1200, first - 120).levels.max(initial=0)
     cues = {
         "clarity": _ramp(np.log(_evidence(train)), np.log(5), np.log(30)),
@@ -109,7 +113,7 @@ def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset
         "quickening": quickening,
         "falling": max(
             _ramp(BANDS_KHZ[train.bands[0]].mean() / BANDS_KHZ[band].mean(), 1, 1.5),
-            _ramp(_quantile(before.khz[is_same_bat]) / end_khz, 1.05, 1.4) if len(steps) else 0,
+            _ramp(_quantile(before_khz[is_same_bat]) / end_khz, 1.05, 1.4) if len(steps) else 0,
         ),
         "approach": _ramp(len(steps), 0, 3) * (0.4 + 0.6 * _hastens(steps)),
         "fainter": _ramp(call_level - end_level, 0, 40),
@@ -124,14 +128,14 @@ def _measured(train: Train, sound: Sound, calls: Calls, all_: np.ndarray, offset
         "clicks": _ramp(_low_ripple(train, sound) / max(levels.mean(), 1), 0.2, 0.6),
     }
     return Candidate(
-        start_s=max(offset + first - 2, 0) * GRID.hop_s,
-        end_s=(offset + min(last + 3, len(sound.picture) - 1)) * GRID.hop_s,
+        start_s=max(offset + first - 2, 0) * BATS.hop_s,
+        end_s=(offset + min(last + 3, sound.pixels.shape[1] - 1)) * BATS.hop_s,
         pulses=len(pulses),
-        shortest_interval_s=float(paces.min()) * GRID.hop_s,
-        low_hz=1000 * low_khz,
-        high_hz=1000 * high_khz,
-        pause_s=None if pause is None else float(pause) * GRID.hop_s,
-        cues=np.array([cues[name] for name in CUES], np.float32),
+        shortest_interval_s=float(paces.min()) * BATS.hop_s,
+        low_hz=1000 * float(low_khz),
+        high_hz=1000 * float(high_khz),
+        pause_s=None if pause is None else float(pause) * BATS.hop_s,
+        cues=[float(cues[name]) for name in CUES],
     )
 
 
@@ -153,20 +157,20 @@ def _hastens(steps: np.ndarray) -> float:
     return _ramp(steps[:half].mean() / steps[half:].mean(), 1, 1.5) if half else 0.0
 
 
-def _spectrum(train: Train, sound: Sound) -> tuple[float, float, float, np.ndarray]:
+def _spectrum(train: Train, sound: BandLevels) -> tuple[float, float, float, np.ndarray]:
     """The band that the pulses cover, the pitch of the last few, and the peak level of each."""
-    spectra = sound.picture[train.pulses].astype(np.float32)
+    spectra = sound.pixels[:, train.pulses].T.astype(np.float32)  # (pulses, SIZE)
     edges = BANDS_KHZ[train.bands]
     is_near = (0.8 * edges[:, :1] < ROW_KHZ) & (1.2 * edges[:, 1:] > ROW_KHZ)
     spectra = (spectra[:, :-2] + spectra[:, 1:-1] + spectra[:, 2:]) / 3 * is_near[:, 1:-1]
     peaks = spectra.max(1, keepdims=True)
     covered = spectra >= np.maximum(peaks - 50, np.minimum(35, peaks))
     khz = ROW_KHZ[1:-1]
-    low, high = khz[covered.argmax(1)], khz[::-1][covered[:, ::-1].argmax(1)]
+    high, low = khz[covered.argmax(1)], khz[::-1][covered[:, ::-1].argmax(1)]
     end_khz = khz[spectra[-_ENDING:].sum(0).argmax()]
     return np.sort(low)[1], np.sort(high)[-2], end_khz, peaks[:, 0]
 
 
-def _low_ripple(train: Train, sound: Sound) -> float:
-    lowest, pulses = sound.picture[:, :11], train.pulses
-    return float(lowest[pulses].mean() - lowest[(pulses[1:] + pulses[:-1]) // 2].mean())
+def _low_ripple(train: Train, sound: BandLevels) -> float:
+    lowest, pulses = sound.pixels[-11:], train.pulses
+    return float(lowest[:, pulses].mean() - lowest[:, (pulses[1:] + pulses[:-1]) // 2].mean())

@@ -8,70 +8,71 @@ import numpy as np
 
 from batfm.buzz.candidates import CONTEXT, Candidate, candidates
 from batfm.buzz.scorer import Scorer
-from batfm.buzz.trains import Sound
-from batfm.echolocation.finder import GRID, Calls, find_calls
+from batfm.buzz.trains import BandLevels
+from batfm.echolocation.finder import Calls, find_calls
 from batfm.echolocation.passes import Passes
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.source import Heard, Stretch, listen
+from batfm.spectrogram.grid import BATS
+from batfm.spectrogram.source import Header, Segment, open_audio
 
 FREQUENCY_GROUPS = ("under 30 kHz", "30–60 kHz", "over 60 kHz")
-_GROUP_EDGES_KHZ = (30, 60)
+_GROUP_EDGES_HZ = (30_000, 60_000)
 _APART_S = 0.06  # a buzz's two phases may be found as two trains
 
 
 class Scored(NamedTuple):
     candidate: Candidate
     probability: float
-    features: np.ndarray
+    features: list[float]
 
 
 @dataclass
 class Scan:
-    heard: Heard
+    header: Header
     found: list[Scored] = field(default_factory=list)  # in order, and none overlapping
     passes: int = 0
-    calls_by_group: np.ndarray = field(default_factory=lambda: np.zeros(3, int))
+    calls_by_group: list[int] = field(default_factory=lambda: [0] * len(FREQUENCY_GROUPS))
     highest_probability: float = 0.0
 
     @property
     def frequency_group(self) -> str:
         calls = self.calls_by_group
-        return FREQUENCY_GROUPS[calls.argmax()] if calls.any() else "no calls"
+        return FREQUENCY_GROUPS[calls.index(max(calls))] if any(calls) else "no calls"
 
 
 def scan(
     entry: Entry,
     scorer: Scorer,
     threshold: float,
-    time_expansion: float | None,
-    on_found: Callable[[Scored, Stretch], None] | None = None,
+    on_found: Callable[[Scored, Segment], None] | None = None,
 ) -> Scan:
-    """Keep the candidates at `threshold` or over. Each belongs to the stretch in which it ends."""
-    with listen(entry, GRID, CONTEXT + 1000, time_expansion) as (heard, stretches):
-        result, passes = Scan(heard), Passes()
-        for stretch in stretches:
-            calls, own = find_calls(stretch.picture), stretch.own
-            mine = calls.between(own.start - stretch.offset, own.stop - stretch.offset)
-            passes.add(mine.columns + stretch.offset)
-            np.add.at(result.calls_by_group, np.searchsorted(_GROUP_EDGES_KHZ, mine.khz), 1)
-            for scored in scored_trains(stretch, calls, scorer):
-                if round(scored.candidate.end_s / GRID.hop_s) in own:
+    """Keep the candidates at `threshold` or over. Each belongs to the segment in which it ends."""
+    with open_audio(entry) as source:
+        result, passes = Scan(source.header), Passes(BATS)
+        for segment in source.segments(CONTEXT + 1000):
+            calls, own = find_calls(segment.pixels, BATS), segment.own
+            mine = calls.between(own.start - segment.offset, own.stop - segment.offset)
+            passes.add(mine.onsets + segment.offset)
+            for group in np.searchsorted(_GROUP_EDGES_HZ, mine.peak_hz).tolist():
+                result.calls_by_group[group] += 1
+            for scored in scored_trains(segment, calls, scorer):
+                if round(scored.candidate.end_s / BATS.hop_s) in own:
                     result.highest_probability = max(result.highest_probability, scored.probability)
                     if scored.probability >= threshold:
                         result.found.append(scored)
                         if on_found:
-                            on_found(scored, stretch)
+                            on_found(scored, segment)
     result.passes = passes.count
     return result
 
 
-def scored_trains(stretch: Stretch, calls: Calls, scorer: Scorer) -> list[Scored]:
+def scored_trains(segment: Segment, calls: Calls, scorer: Scorer) -> list[Scored]:
     """A train is found in several bands, and the likeliest reading of it stands."""
-    if not (found := candidates(Sound.of(stretch.picture), calls, stretch.offset)):
+    if not (found := candidates(BandLevels.of(segment.pixels), calls, segment.offset)):
         return []
-    features = scorer.features(found, stretch)
+    features = scorer.features(found, segment)
     kept: list[Scored] = []
-    every = map(Scored, found, scorer.probabilities(features).tolist(), features)
+    every = map(Scored, found, scorer.probabilities(features).tolist(), features.tolist())
     for scored in sorted(every, key=lambda s: (-s.probability, -s.candidate.pulses)):
         start, end = scored.candidate.start_s - _APART_S, scored.candidate.end_s + _APART_S
         if all(c.end_s < start or end < c.start_s for c, _, _ in kept):

@@ -9,12 +9,11 @@ import numpy as np
 from scipy.special import expit
 
 from batfm.buzz.candidates import CUES, Candidate
-from batfm.echolocation.finder import GRID
 from batfm.errors import BatfmError
-from batfm.spectrogram.grid import SIZE
-from batfm.spectrogram.source import Stretch
-from batfm.storage.atomic import PathLike, write_json
-from batfm.storage.versioned import read_versioned
+from batfm.spectrogram.grid import BATS, SIZE
+from batfm.spectrogram.source import Segment
+from batfm.storage.atomic import PathLike
+from batfm.storage.versioned import read_versioned, write_versioned
 
 SCORER_VERSION = 1
 # In log-odds. Set by hand for each cue, and adjusted on the recordings in docs/buzzes.md.
@@ -43,8 +42,8 @@ class Scorer:
         from batfm.models.loading import load  # torch takes longer to import than most jobs run
 
         encoder, built_in = load(model), cls()
-        if encoder.grid not in (None, GRID):
-            raise BatfmError(f"{model}: buzzes need a model on the default grid ({GRID})")
+        if encoder.grid not in (None, BATS):
+            raise BatfmError(f"{model}: buzzes need a model on the default grid ({BATS})")
         network, crop = encoder.frozen(), encoder.front_end.columns
         weights = np.pad(built_in.weights, (0, encoder.dimensions))
         name = str(Path(model).absolute() if Path(model).exists() else model)
@@ -70,18 +69,23 @@ class Scorer:
         weights = self.weights.tolist()
         stored: dict[str, Any] = {"format_version": SCORER_VERSION, "bias": self.bias}
         stored |= {"cues": dict(zip(CUES, weights, strict=False)), "model": self.model}
-        write_json(
+        write_versioned(
             path, stored | {"model_sha256": self.model_sha256, "embedding": weights[len(CUES) :]}
         )
 
-    def features(self, found: Sequence[Candidate], stretch: Stretch) -> np.ndarray:
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """All that its probabilities depend on."""
+        return self.weights.tolist(), self.bias, self.model_sha256
+
+    def features(self, found: Sequence[Candidate], segment: Segment) -> np.ndarray:
         """The embedding is of the train's last 30 ms."""
-        cues = np.array([candidate.cues for candidate in found])
+        cues = np.array([candidate.cues for candidate in found], np.float32)
         if self.embed is None:
             return cues
-        padded = np.pad(stretch.picture, ((SIZE, SIZE), (0, 0)))
-        starts = (round(c.end_s / GRID.hop_s) - stretch.offset + SIZE // 2 - 30 for c in found)
-        patches = (padded[start : start + SIZE].T[None, ::-1] for start in starts)
+        padded = np.pad(segment.pixels, ((0, 0), (SIZE, SIZE)))
+        starts = (round(c.end_s / BATS.hop_s) - segment.offset + SIZE // 2 - 30 for c in found)
+        patches = (padded[None, :, start : start + SIZE] for start in starts)
         return np.hstack([cues, np.vstack([self.embed(patch) for patch in patches])])
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from batfm.echolocation.finder import ROW_KHZ
+from batfm.spectrogram.grid import BATS, SIZE
 
+ROW_KHZ = BATS.hz_of(np.arange(SIZE)) / 1000
 # The ninth and the last are narrow, for horseshoe bats.
 BANDS_KHZ = np.reshape(
     [14, 22, 18, 27, 22, 33, 27, 40, 34, 48, 42, 58, 52, 72, 66, 92, 77, 85, 85, 120, 104, 113],
@@ -41,23 +42,24 @@ _COMB_WEIGHTS = np.array(
 
 
 @dataclass(frozen=True)
-class Sound:
-    """A picture, and the level of each band in it."""
+class BandLevels:
+    """A spectrogram, and the level of each band in it."""
 
-    picture: np.ndarray  # (columns, SIZE), low rows first
+    pixels: np.ndarray
     levels: np.ndarray  # (bands, columns)
     ripple: np.ndarray  # how far each stands above its surroundings, in sds of noise
 
     @classmethod
-    def of(cls, picture: np.ndarray) -> "Sound":
-        levels = np.empty((len(BANDS_KHZ), len(picture)), np.float32)
-        for at in range(0, len(picture), 256):  # small products stay in the cache, on one thread
-            levels[:, at : at + 256] = _BAND_WEIGHTS @ picture[at : at + 256].T.astype(np.float32)
+    def of(cls, pixels: np.ndarray) -> "BandLevels":
+        columns = pixels.shape[1]
+        levels = np.empty((len(BANDS_KHZ), columns), np.float32)
+        for at in range(0, columns, 256):  # small products stay in the cache, on one thread
+            levels[:, at : at + 256] = _BAND_WEIGHTS @ pixels[:, at : at + 256].astype(np.float32)
         padded = np.pad(levels, ((0, 0), (5, 5)), "edge")
-        around = sum(padded[:, n : n + len(picture)] for n in range(11)) / np.float32(11)
+        around = sum(padded[:, n : n + columns] for n in range(11)) / np.float32(11)
         # Half of plain noise is clipped to zero, so echoes and insects flicker more than it does.
         flicker = _NOISE_SD * np.clip(0.72 + around / 22, 1, 2.3)
-        return cls(picture, levels, (levels - around) / flicker)
+        return cls(pixels, levels, (levels - around) / flicker)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Train:
     clarity: np.ndarray  # the ripple of each
 
 
-def find_trains(sound: Sound) -> list[Train]:
+def find_trains(sound: BandLevels) -> list[Train]:
     """Lay combs on the clearest pulses, and follow those that fit both ways. Trains may overlap."""
     ripple = sound.ripple
     # One loud call must not make up for missing teeth.

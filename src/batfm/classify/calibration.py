@@ -14,18 +14,22 @@ _UNFAMILIAR_SHARE = 0.05  # of held-out examples
 
 class Calibration(Section):
     multi_label: bool
-    weights: tuple[float, float, float, float]  # regression, likeness, the best rival's, a bias
+    weights: tuple[float, float, float, float]  # regression, similarity, the best rival's, a bias
     novelty_limit: float = 1.0
     novelty_width: float = 1e-3
 
     @classmethod
     def fit(cls, held_out: Evidence, truth: np.ndarray, multi_label: bool) -> "Calibration":
-        doubt = 1 / (len(truth) + 2)  # so few recordings cannot prove certainty
-        targets = truth * (1 - doubt) + ~truth * doubt / max(truth.shape[1] - 1, 1)
+        label_smoothing = 1 / (len(truth) + 2)  # so few recordings cannot prove certainty
+        targets = truth * (1 - label_smoothing) + ~truth * label_smoothing / max(
+            truth.shape[1] - 1, 1
+        )
 
         def objective(weights: np.ndarray) -> float:
-            surprise = _surprise(_logits(held_out, weights, multi_label), targets, multi_label)
-            return surprise + 0.5 * np.square((weights - _START) / _PRIOR_SD).sum()
+            cross_entropy = _cross_entropy(
+                _logits(held_out, weights, multi_label), targets, multi_label
+            )
+            return cross_entropy + 0.5 * np.square((weights - _START) / _PRIOR_SD).sum()
 
         bounds = [(0, None), (0, None), (0, 1), (None, None)]
         weights = minimize(objective, _START, method="L-BFGS-B", bounds=bounds).x
@@ -43,7 +47,7 @@ class Calibration(Section):
 
     def loss(self, held_out: Evidence, truth: np.ndarray) -> float:
         logits = _logits(held_out, np.array(self.weights), self.multi_label)
-        return _surprise(logits, truth, self.multi_label) / len(truth)
+        return _cross_entropy(logits, truth, self.multi_label) / len(truth)
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         """Of each class, given that the recording is of a known one."""
@@ -55,14 +59,14 @@ class Calibration(Section):
 
 
 def _logits(evidence: Evidence, weights: np.ndarray, multi_label: bool) -> np.ndarray:
-    logits = weights[0] * evidence.regression.astype(float) + weights[1] * evidence.likeness
+    logits = weights[0] * evidence.regression.astype(float) + weights[1] * evidence.similarity
     if not multi_label:
         return logits
     second, best = np.sort(logits, 1)[:, -2:].T[..., None]
     return logits - weights[2] * np.where(logits == best, second, best) + weights[3]
 
 
-def _surprise(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> float:
+def _cross_entropy(logits: np.ndarray, targets: np.ndarray, multi_label: bool) -> float:
     if multi_label:
         return -float((targets * log_expit(logits) + (1 - targets) * log_expit(-logits)).sum())
     return -float((targets * log_softmax(logits, 1)).sum())

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from batfm.classify.features import Features
-from batfm.taxa.codes import NOISE, is_noise, merge_spellings
+from batfm.classify.features import FeatureRows
+from batfm.embedding.embedder import Embedding
+from batfm.labels.labelled import truth_table
+from batfm.taxa.codes import NOISE, canonical_names
 
-MADE_UP = 0  # the group of the made-up noise, which is never held out
+SYNTHETIC = 0  # the group of the synthetic noise, which is never held out
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,14 @@ class Examples:
     @classmethod
     def of(
         cls,
-        features: Sequence[Features],
+        features: Sequence[Embedding],
         labels: Sequence[list[str]],
         groups: Sequence[int],
         paths: Sequence[int],
     ) -> "Examples":
         hashes = (np.array(values, np.uint64).view(np.int64) for values in (groups, paths))
-        embeddings, measures, has_calls, _ = map(np.array, zip(*features, strict=True))
+        embeddings = np.stack([found.vectors for found in features])
+        _, measures, has_calls = FeatureRows.of(features)
         classes, truth = _truth(labels)
         return cls(classes, embeddings, measures, has_calls, truth, *hashes)
 
@@ -65,11 +69,7 @@ class Examples:
 
 
 def _truth(labels: Sequence[list[str]]) -> tuple[list[str], np.ndarray]:
-    """Noise beside another label is dropped, since it means that there is nothing else."""
-    labels = [[name for name in names if not is_noise(name)] or [NOISE] for names in labels]
-    class_of = merge_spellings(name for names in labels for name in names)
-    column = {name: n for n, name in enumerate(sorted(set(class_of.values())))}
-    truth = np.zeros((len(labels), len(column)), bool)
-    for row, names in enumerate(labels):
-        truth[row, [column[class_of[name]] for name in names]] = True
-    return list(column), truth
+    """Examples from two labelled sets may spell a class in two ways."""
+    name_of = canonical_names(chain.from_iterable(labels))
+    classes = sorted(set(name_of.values()))
+    return classes, truth_table([map(name_of.__getitem__, names) for names in labels], classes)

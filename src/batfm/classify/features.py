@@ -1,135 +1,87 @@
-"""What a head knows of a recording, read from the cache where it can be."""
+"""What a head knows of a recording: its embedding, and measures of its calls or its background."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import orjson
 from scipy.fft import rfft
 
-from batfm.audio.metadata import describe
-from batfm.audio.recording import Recording, open_recording
-from batfm.classify.noise import Mixer, made_up_noise
+from batfm.audio.recording import Recording
+from batfm.classify.noise import synthetic_noise
 from batfm.echolocation.measurements import call_parameters
-from batfm.echolocation.patches import Patches, cut_patches, patches_of
+from batfm.echolocation.patches import Patches
 from batfm.embedding.batching import Crops, embed_crops
+from batfm.embedding.embedder import Embedder, Embedding
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image
-from batfm.manifests.manifest import Entry
 from batfm.models.encoder import Encoder
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.transform import spectrogram
-from batfm.storage.cache import Cache, cache_key
-from batfm.storage.paths import stamp
+from batfm.spectrogram.source import Source
 
 About: TypeAlias = Literal["calls", "background"]
-_CACHE_NAME = "embeddings-1.sqlite"  # the number rises with any change to the features
+
 _MEASURED_CALLS = 3
 _BANDS, _FRAMES = 28, 256
 
 
-class Features(NamedTuple):
-    embeddings: np.ndarray  # (1, dimensions) float16, with a further row for each mixed copy
-    measures: np.ndarray  # call parameters and loudness, or the background's spectrum
-    has_calls: bool
-    fields: dict[str, Any]  # the manifest keys that the file itself gives
+class FeatureRows(NamedTuple):
+    """A row for each recording."""
 
-    def to_bytes(self) -> bytes:
-        rest = [len(self.embeddings), self.measures.tolist(), self.has_calls, self.fields]
-        return orjson.dumps(rest) + b"\n" + self.embeddings.tobytes()
+    embeddings: np.ndarray
+    measures: np.ndarray
+    has_calls: np.ndarray
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> "Features":
-        text, _, numbers = stored.partition(b"\n")
-        rows, measures, has_calls, fields = orjson.loads(text)
-        embeddings = np.frombuffer(numbers, np.float16).reshape(rows, -1)
-        return cls(embeddings, np.array(measures, np.float32), has_calls, fields)
+    def of(cls, found: Sequence[Embedding]) -> "FeatureRows":
+        return cls(
+            np.stack([embedding.vectors[0] for embedding in found]),
+            np.stack([embedding.measured for embedding in found]),
+            np.array([embedding.has_calls for embedding in found]),
+        )
 
 
-@dataclass
-class Listener:
+@dataclass(frozen=True)
+class FeatureExtractor:
     encoder: Encoder
     grid: AnyGrid
     about: About
-    fingerprint: str = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.fingerprint = self.encoder.fingerprint(self.grid) + self.about
+    @cached_property
+    def embedder(self) -> Embedder:
+        measure = _measure_calls if self.about == "calls" else _measure_background
+        return Embedder([self.encoder], self.grid, measure, "float16")
 
-    def features(
-        self,
-        entries: Iterable[Entry],
-        time_expansion: float | None = None,
-        workers: int | None = None,
-        mixer: Mixer | None = None,
-    ) -> Iterator[tuple[Entry, Features | BadRecording]]:
-        """Embeddings are rounded as the cache stores them, so it never changes a result."""
-
-        def cut(entry: Entry) -> tuple[list[Crops], tuple[bytes | None, Features]]:
-            key = self._key([entry, mixer.donor(entry)] if mixer else [entry], time_expansion)
-            if stored := key and cache.get(key):
-                return [], (None, Features.from_bytes(stored))
-            patches, found = self._listen(entry, time_expansion)
-            copies = mixer.copies(entry, patches, self.encoder.front_end) if mixer else []
-            return [Crops.of(patches, self.encoder.front_end), *copies], (key, found)
-
-        with closing(Cache.of_user(_CACHE_NAME)) as cache:
-            for entry, result in embed_crops([self.encoder], entries, cut, workers):
-                if isinstance(result, BadRecording):
-                    yield entry, result
-                    continue
-                key, found = result.about
-                if len(result.rows):
-                    found = found._replace(embeddings=result.rows.astype(np.float16))
-                if key:
-                    cache.put(key, found.to_bytes())
-                yield entry, found
-
-    def of_made_up_noise(self) -> list[Features]:
-        """Only a grid for bats has a place for it."""
+    def of_synthetic_noise(self) -> list[Embedding]:
+        """None unless the head is about calls, on a grid for bats."""
         if self.about != "calls" or not isinstance(self.grid, Grid) or self.grid.is_audible:
             return []
 
         def cut(patches: Patches) -> tuple[list[Crops], np.ndarray]:
-            return [Crops.of(patches, self.encoder.front_end)], self._of_calls(patches)
+            return [Crops.of(patches, self.encoder.front_end)], _call_measures(patches, self.grid)
 
-        results = embed_crops([self.encoder], made_up_noise(self.grid), cut)
         return [
-            Features(result.rows.astype(np.float16), result.about, True, {})
-            for _, result in results
+            Embedding(result.rows.astype(np.float16), result.about, 1, True, (0, 0), {})
+            for _, result in embed_crops([self.encoder], synthetic_noise(self.grid), cut)
             if not isinstance(result, BadRecording)
         ]
 
-    def _key(self, entries: list[Entry], time_expansion: float | None) -> bytes | None:
-        files = [(e.path, stamp(e.path), float(e.get("sample_rate_hz") or 0)) for e in entries]
-        return (
-            cache_key(self.fingerprint, float(time_expansion or 0), files) if files[0][1] else None
-        )
 
-    def _listen(self, entry: Entry, time_expansion: float | None) -> tuple[Patches, Features]:
-        grid, name = self.grid, os.path.basename(entry.path)
-        background = np.zeros(2 * _BANDS, np.float32)
-        if is_image(entry.path) or not isinstance(grid, Grid):
-            patches, fields = cut_patches(entry, grid), describe({}, name)
-        else:
-            with open_recording(entry, time_expansion or grid.assumed_expansion) as recording:
-                patches = patches_of(spectrogram(recording, grid), grid)
-                fields = describe(recording.tags, name) | {
-                    "duration_s": round(recording.duration_s, 6),
-                    "sample_rate_hz": recording.rate_hz,
-                }
-                if self.about == "background":
-                    background = _background(recording, grid)
-        measures = self._of_calls(patches) if self.about == "calls" else background
-        return patches, Features(np.empty(0), measures, patches.has_calls, fields)
+def _measure_calls(source: Source, patches: Patches) -> np.ndarray:
+    return _call_measures(patches, source.grid)
 
-    def _of_calls(self, patches: Patches) -> np.ndarray:
-        loudest = replace(patches, pixels=patches.pixels[:_MEASURED_CALLS])
-        loudness = [patches.scores[0], float(np.mean(patches.scores[:8]))]
-        return np.append(call_parameters(loudest, self.grid), loudness).astype(np.float32)
+
+def _call_measures(patches: Patches, grid: AnyGrid) -> np.ndarray:
+    """Call parameters and loudness."""
+    loudest = replace(patches, pixels=patches.pixels[:_MEASURED_CALLS])
+    loudness = [patches.scores[0], float(np.mean(patches.scores[:8]))]
+    return np.append(call_parameters(loudest, grid), loudness).astype(np.float32)
+
+
+def _measure_background(source: Source, patches: Patches) -> np.ndarray:
+    if source.is_audio and isinstance(source.grid, Grid):
+        return _background(source.recording, source.grid)
+    return np.zeros(2 * _BANDS, np.float32)
 
 
 def _background(recording: Recording, grid: Grid) -> np.ndarray:

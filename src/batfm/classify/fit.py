@@ -1,32 +1,33 @@
 """`fit`: a few labelled recordings → a head."""
 
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from batfm.classify.examples import MADE_UP, Examples
-from batfm.classify.features import About, Features, Listener
-from batfm.classify.head import Head, HeadConfig
+from batfm.classify.examples import SYNTHETIC, Examples
+from batfm.classify.features import About, FeatureExtractor
+from batfm.classify.head import HEAD_NAME, Head, HeadConfig
 from batfm.classify.noise import Mixer
 from batfm.classify.scores import held_out_scores
 from batfm.classify.training import MOST_WITH_COPIES, train_kernel
 from batfm.echolocation.patches import path_hash, short_hash
-from batfm.errors import BadRecording, BatfmError, did_you_mean
-from batfm.evaluate.labelled import TooFewLabels, labels_of
-from batfm.manifests.groups import group_of
+from batfm.embedding.embedder import Embedding
+from batfm.errors import BatfmError
+from batfm.labels.labelled import LabelledSet, TooFewLabels, labelled_set
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import LEDGER_NAME, open_ledger
+from batfm.manifests.job import Job
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Scores
 from batfm.models.loading import Model, load
-from batfm.progress import say, track
+from batfm.progress import say
 from batfm.storage.atomic import PathLike, local, write_json
 from batfm.taxa.codes import NOISE, is_noise, is_vetted
 
-MAX_RECORDINGS, MAX_CLASSES = 50_000, 300
+MAX_EXAMPLES, MAX_CLASSES = 50_000, 300
+SCORES_NAME = "scores.json"
 ADVISED = 5  # recordings a class
 _BACKGROUND = re.compile(
     "device|recorder|detector|turbine|noise|insect|weather|(?<![a-z])(rain|wind)(?![a-z])", re.I
@@ -46,30 +47,41 @@ def fit(
     time_expansion: float | None = None,
     accelerator: str = "auto",
 ) -> Scores:
-    """Write a head to the folder `out`, and return its scores on held-out groups.
+    """Fit a calibrated classifier to a few labels, and return its scores on held-out groups.
 
-    A target is `about` the `calls` or the `background`. By default its name decides.
+    Args:
+        model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
+            `random:BACKBONE` or `imagenet:BACKBONE`.
+        source: A manifest of labelled recordings.
+        out: The folder for the head and `scores.json`.
+        target: The manifest key that holds the labels.
+        about: What the labels describe: `calls` or `background`. By default the name of the
+            `target` decides.
+        group_by: The manifest key whose values stay on one side of a split. By default `group`,
+            else site and night.
+        vetted_only: Leave out automatic IDs.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
     """
-    folder, inputs, kind = local(out), Inputs(source), subject_of(target, about)
-    entries = _labelled(inputs, target, group_by, vetted_only)
+    folder, inputs, kind = local(out), Inputs(source, time_expansion), subject_of(target, about)
+    job = Job.of_folder("fit", inputs, folder, HEAD_NAME, SCORES_NAME)
+    labelled = labelled_set(
+        inputs, inputs, target, limit=MAX_EXAMPLES, group_by=group_by, vetted_only=vetted_only
+    )
+    _check_size(len(labelled), set(chain.from_iterable(labelled.labels)), target)
     encoder = load(model, accelerator=accelerator)
-    listener = Listener(encoder, encoder.grid_for(inputs), kind)
-    with open_ledger(folder / LEDGER_NAME) as ledger:
-        results = features_to_fit(listener, entries, time_expansion, inputs.threads(None))
-        found = list(ledger.sift(track(results, "Listening", len(entries))))
+    extractor = FeatureExtractor(encoder, encoder.grid_for(inputs), kind)
+    with job:
+        results = extractor.embedder.run(job, labelled.entries, mixer_for(extractor, labelled))
         try:
-            head, scores = fit_head(listener, found, target, group_by)
+            head, scores = fit_head(extractor, labelled, list(job.sift(results)), target)
         except TooFewLabels as error:
-            raise TooFewLabels(f"{', '.join(inputs.named)}: {error}") from None
-    write_head(head, scores, folder)
+            raise TooFewLabels(f"{inputs}: {error}") from None
+        head.write(job.stage(folder / HEAD_NAME))
+        write_json(job.stage(folder / SCORES_NAME), scores)
     for note in scores["notes"]:
         say(note)
     return Scores(folder, scores)
-
-
-def write_head(head: Head, scores: dict[str, Any], folder: Path) -> None:
-    head.write(folder)
-    write_json(folder / "scores.json", scores)
 
 
 def subject_of(target: str, about: str | None) -> About:
@@ -79,79 +91,53 @@ def subject_of(target: str, about: str | None) -> About:
     return "background" if is_background else "calls"
 
 
-def features_to_fit(
-    listener: Listener, entries: Sequence[Entry], time_expansion: float | None, workers: int | None
-) -> Iterable[tuple[Entry, Features | BadRecording]]:
-    mixes = listener.about == "calls" and len(entries) <= MOST_WITH_COPIES
-    mixer = Mixer(entries, listener.grid, time_expansion) if mixes else None
-    return listener.features(entries, time_expansion, workers, mixer)
+def mixer_for(extractor: FeatureExtractor, labelled: LabelledSet) -> Mixer | None:
+    """Only a small set of calls gains from augmented copies."""
+    is_small = extractor.about == "calls" and len(labelled) <= MOST_WITH_COPIES
+    return Mixer(labelled.entries, extractor.grid) if is_small else None
 
 
 def fit_head(
-    listener: Listener,
-    found: Sequence[tuple[Entry, Features]],
+    extractor: FeatureExtractor,
+    labelled: LabelledSet,
+    found: Sequence[tuple[Entry, Embedding]],
     target: str,
-    group_by: str | None = None,
     earlier: Examples | None = None,
 ) -> tuple[Head, dict[str, Any]]:
-    """The head and its scores. `earlier` examples join the recordings that were `found`."""
-    labels = [labels_of(entry, target) for entry, _ in found]
-    described = (entry.over(features.fields) for entry, features in found)
-    groups = [short_hash(group_of(e, group_by).encode(errors="replace")) for e in described]
+    """The head and its scores. `earlier` examples join those of the set that were `found`."""
+    labelled = labelled.only(entry for entry, _ in found)
+    groups = [short_hash(group.encode(errors="replace")) for group in labelled.groups]
     paths = [path_hash(entry.path) for entry, _ in found]
-    examples = Examples.of([features for _, features in found], labels, groups, paths)
+    examples = Examples.of([features for _, features in found], labelled.labels, groups, paths)
     examples = earlier + examples if earlier else examples
-    if noise := listener.of_made_up_noise():
-        examples += Examples.of(noise, [[NOISE]] * len(noise), *2 * [[MADE_UP] * len(noise)])
-    if len(examples.classes) > MAX_CLASSES or len(examples) > MAX_RECORDINGS + len(noise):
-        raise _too_many(target)
-    trained = train_kernel(examples, listener.about)
-    is_silent = ~examples.has_calls & (examples.groups != MADE_UP)
+    _check_size(len(examples), examples.classes, target)
+    if noise := extractor.of_synthetic_noise():
+        one_group = [SYNTHETIC] * len(noise)
+        examples += Examples.of(noise, [[NOISE]] * len(noise), one_group, one_group)
+    trained = train_kernel(examples, extractor.about)
+    is_silent = ~examples.has_calls & (examples.groups != SYNTHETIC)
     silent_bats = (is_silent & ~examples.is_noise).sum()
     config = HeadConfig(
-        model=listener.encoder.config.model_copy(update={"init": "random"}),
-        grid=listener.grid,
+        model=extractor.encoder.config.model_copy(update={"init": "random"}),
+        grid=extractor.grid,
         target=target,
-        about=listener.about,
+        about=extractor.about,
         classes=examples.classes,
         calibration=trained.calibration,
         silence=1 - (silent_bats + _SILENT_BATS) / (is_silent.sum() + _SILENT_WEIGHT),
     )
-    head = Head(listener, config, trained.kernel, examples.take(examples.groups != MADE_UP))
+    head = Head(extractor, config, trained.kernel, examples.take(examples.groups != SYNTHETIC))
     scores = held_out_scores(head, trained)
-    automatic = sum(not is_vetted(entry.fields) for entry, _ in found) * (target == "label")
+    automatic = sum(not is_vetted(entry.fields) for entry, _ in found) if target == "label" else 0
     return head, scores | {"notes": _notes(head, scores, automatic, int(silent_bats))}
 
 
-def _labelled(inputs: Inputs, target: str, group_by: str | None, vetted_only: bool) -> list[Entry]:
-    """A recording that is listed twice has the labels of both lines."""
-    entries: dict[str, Entry] = {}
-    keys, where = set[str](), ", ".join(inputs.named)
-    for entry in inputs:
-        keys.update(entry.fields)
-        if (names := labels_of(entry, target)) and (is_vetted(entry.fields) or not vetted_only):
-            group_of(entry, group_by)  # refuse a bad one before the long part
-            before = labels_of(entries[entry.path], target) if entry.path in entries else []
-            entries[entry.path] = Entry(entry.path, entry.fields | {target: before + names})
-            if len(entries) > MAX_RECORDINGS:
-                raise _too_many(target)
-    if not entries:
-        hint = "" if target in keys else did_you_mean(target, keys)
-        hint = hint or " `batfm catalog` writes labels into a manifest."
-        raise TooFewLabels(
-            f"{where}: no recording has a {'vetted ' * vetted_only}{target!r}.{hint}"
+def _check_size(recordings: int, classes: Collection[str], target: str) -> None:
+    if recordings > MAX_EXAMPLES or len(classes) > MAX_CLASSES:
+        raise BatfmError(
+            f"a head takes at most {MAX_EXAMPLES:,} recordings and {MAX_CLASSES} values of "
+            f"{target!r}; `batfm sample` picks a varied subset"
         )
-    classes = {name.casefold() for e in entries.values() for name in labels_of(e, target)}
-    if len(classes) > MAX_CLASSES:
-        raise _too_many(target)
-    return list(entries.values())
-
-
-def _too_many(target: str) -> BatfmError:
-    return BatfmError(
-        f"a head takes at most {MAX_RECORDINGS:,} recordings and {MAX_CLASSES} values of "
-        f"{target!r}; `batfm sample` picks a varied subset"
-    )
 
 
 def _notes(head: Head, scores: dict[str, Any], automatic: int, silent_bats: int) -> list[str]:

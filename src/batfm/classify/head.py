@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -10,20 +10,19 @@ from pydantic import Field
 
 from batfm.classify.calibration import Calibration
 from batfm.classify.examples import Examples
-from batfm.classify.features import About, Listener
+from batfm.classify.features import About, FeatureExtractor, FeatureRows
 from batfm.classify.kernel import Evidence, Kernel, Space
 from batfm.config.sections import Section
 from batfm.errors import BatfmError
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import pick_device
-from batfm.models.loading import unweighted
+from batfm.models.loading import empty_encoder
 from batfm.models.packed import read_packed, write_packed
 from batfm.results.table import TOP, Prediction
 from batfm.spectrogram.grid import AnyGrid
 from batfm.storage.atomic import PathLike, local
 from batfm.taxa.codes import NO_ID, NOISE
 
-HEAD_VERSION = 1
 HEAD_NAME = "head.safetensors"
 _OFF_LIST_ODDS = 0.05  # a list can be wrong, so a sure stranger becomes NoID and not its runner-up
 
@@ -35,20 +34,12 @@ class HeadConfig(Section):
     about: About
     classes: list[str]
     calibration: Calibration
-    silence: float  # the chance that a recording with no call found holds no bat
-
-
-class FeatureRows(NamedTuple):
-    """A row for each recording."""
-
-    embeddings: np.ndarray
-    measures: np.ndarray
-    has_calls: np.ndarray
+    silence: float  # the probability that a recording with no call found holds no bat
 
 
 @dataclass(frozen=True)
 class Head:
-    listener: Listener
+    extractor: FeatureExtractor
     config: HeadConfig
     kernel: Kernel
     examples: Examples
@@ -62,18 +53,23 @@ class Head:
         self, evidence: Evidence, has_calls: np.ndarray, allowed: np.ndarray | None = None
     ) -> list[Prediction]:
         config, calibration = self.config, self.config.calibration
-        chances, familiar = calibration.probabilities(evidence), calibration.familiarity(evidence)
-        is_off_list = np.zeros(len(chances), bool)
+        probabilities, familiar = (
+            calibration.probabilities(evidence),
+            calibration.familiarity(evidence),
+        )
+        is_off_list = np.zeros(len(probabilities), bool)
         if allowed is not None:
             if not calibration.multi_label:
                 bats = np.array(config.classes) != NOISE  # a list makes noise no likelier
-                narrowed = (chances * np.where(allowed, 1, _OFF_LIST_ODDS))[:, bats]
-                totals = chances[:, bats].sum(1) / np.maximum(narrowed.sum(1), 1e-300)
-                chances[:, bats] = narrowed * totals[:, None]
-            is_off_list = (chances * allowed).max(1) < (chances * ~allowed).max(1).clip(max=0.5)
-            chances *= allowed
-        ranks = np.argsort(-chances, axis=1, kind="stable")[:, :TOP]
-        tops = np.take_along_axis(chances, ranks, 1) * np.maximum(familiar, 1e-6)[:, None]
+                narrowed = (probabilities * np.where(allowed, 1, _OFF_LIST_ODDS))[:, bats]
+                totals = probabilities[:, bats].sum(1) / np.maximum(narrowed.sum(1), 1e-300)
+                probabilities[:, bats] = narrowed * totals[:, None]
+            is_off_list = (probabilities * allowed).max(1) < (probabilities * ~allowed).max(1).clip(
+                max=0.5
+            )
+            probabilities *= allowed
+        ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :TOP]
+        tops = np.take_along_axis(probabilities, ranks, 1) * np.maximum(familiar, 1e-6)[:, None]
         predictions = []
         for row, (order, values) in enumerate(zip(ranks.tolist(), tops.tolist(), strict=True)):
             top = [(config.classes[n], p) for n, p in zip(order, values, strict=True) if p > 0]
@@ -88,13 +84,17 @@ class Head:
         return predictions
 
     def _named(self, top: list[tuple[str, float]]) -> Prediction:
-        best, chance = top[0]
+        best, probability = top[0]
         if best == NOISE and self.config.about == "calls":
             # People throw noise away unheard, so it must be likelier than all bats together.
-            return Prediction([NOISE], top) if chance >= 0.5 else Prediction([NO_ID], top, "faint")
+            return (
+                Prediction([NOISE], top)
+                if probability >= 0.5
+                else Prediction([NO_ID], top, "faint")
+            )
         return Prediction([best, *(n for n, p in top[1:] if p >= 0.5 and n != NOISE)], top)
 
-    def write(self, folder: Path) -> None:
+    def write(self, path: Path) -> None:
         parts = {"space": self.kernel.space, "kernel": self.kernel, "examples": self.examples}
         tensors = {
             f"{prefix}.{name}": torch.from_numpy(array)
@@ -102,15 +102,15 @@ class Head:
             for name, array in vars(part).items()
             if isinstance(array, np.ndarray)
         }
-        tensors |= self.listener.encoder.state_dict(prefix="encoder.")
-        write_packed(folder / HEAD_NAME, HEAD_VERSION, self.config, tensors)
+        tensors |= self.extractor.encoder.state_dict(prefix="encoder.")
+        write_packed(path, self.config, tensors)
 
     @classmethod
     def read(cls, folder: PathLike, accelerator: str = "auto") -> "Head":
         if not is_head(folder):
             raise BatfmError(f"{folder}: no head here; `batfm fit` makes one")
         device = pick_device(accelerator)
-        with read_packed(local(folder) / HEAD_NAME, HEAD_VERSION, HeadConfig) as (config, tensors):
+        with read_packed(local(folder) / HEAD_NAME, HeadConfig) as (config, tensors):
 
             def part(prefix: str) -> dict[str, torch.Tensor]:
                 return {
@@ -121,11 +121,11 @@ class Head:
                 {name: tensor.numpy() for name, tensor in part(prefix).items()}
                 for prefix in ("space.", "kernel.", "examples.")
             )
-            encoder = unweighted(config.model, config.grid)
+            encoder = empty_encoder(config.model, config.grid)
             encoder.load_state_dict(part("encoder."))
-            listener = Listener(encoder.to(device).eval(), config.grid, config.about)
+            extractor = FeatureExtractor(encoder.to(device).eval(), config.grid, config.about)
             fitted = Kernel(Space(**space), **kernel)
-            return cls(listener, config, fitted, Examples(config.classes, **examples))
+            return cls(extractor, config, fitted, Examples(config.classes, **examples))
 
 
 def is_head(folder: PathLike) -> bool:

@@ -22,7 +22,7 @@ class Recipe(NamedTuple):
 
 class Evidence(NamedTuple):
     regression: np.ndarray  # (recordings, classes)
-    likeness: np.ndarray  # to each class's mean, which is steadier when examples are few
+    similarity: np.ndarray  # to each class's mean, which is steadier when examples are few
     novelty: np.ndarray  # (recordings,) from 0, at an example, to 1
 
 
@@ -43,8 +43,12 @@ class Space:
         middle = weights @ measures
         spread = weights @ (measures - middle) ** 2 + 1e-4
         class_sums = shares.T @ (measures - middle)
-        telling = (class_sums**2).sum(0) * truth.any(0).sum() / spread  # its share between classes
-        scale = recipe.measures * np.sqrt(telling**2 / max((telling**2).sum(), 1e-12) / spread)
+        between_classes = (
+            (class_sums**2).sum(0) * truth.any(0).sum() / spread
+        )  # its share between classes
+        scale = recipe.measures * np.sqrt(
+            between_classes**2 / max((between_classes**2).sum(), 1e-12) / spread
+        )
         centre = np.einsum("r,rd->d", weights, examples.embeddings[:, 0], dtype=np.float32)
         return cls(
             centre, np.full(1, recipe.embedding, np.float32), middle, scale.astype(np.float32)
@@ -73,9 +77,9 @@ class Kernel:
         rows = space.place(embeddings, examples.measures.repeat(views, 0))
         truth = examples.truth.repeat(views, 0).astype(np.float32)
         rarity = 1 / np.maximum((truth * truth.sum(0)).max(1), _FEW * views)
-        luck = np.random.default_rng(0).random(len(rows))
+        draws = np.random.default_rng(0).random(len(rows))
         is_copy = np.arange(len(rows)) % views > 0
-        chosen = np.lexsort((luck / rarity, is_copy))[:MAX_ANCHORS]
+        chosen = np.lexsort((draws / rarity, is_copy))[:MAX_ANCHORS]
         anchors, members = rows[chosen], truth[chosen]
         roots = np.sqrt(rarity / rarity.mean() / views, dtype=np.float64)[:, None]
 
@@ -97,8 +101,8 @@ class Kernel:
     def evidence(self, embeddings: np.ndarray, measures: np.ndarray) -> Evidence:
         near = _similarity(self.space.place(embeddings, measures), self.anchors)
         explained = np.square(near @ self.whitening).sum(1)
-        regression, likeness = np.hsplit(near @ self.weights, 2)
-        return Evidence(regression, likeness, 1 - explained)
+        regression, similarity = np.hsplit(near @ self.weights, 2)
+        return Evidence(regression, similarity, 1 - explained)
 
 
 def _similarity(rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:

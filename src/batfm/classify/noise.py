@@ -1,4 +1,4 @@
-"""Noise for a head to learn from: real noise to mix into its examples, and made-up non-bats."""
+"""Noise for a head to learn from: real noise to mix into its examples, and synthetic non-bats."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,29 +10,27 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from batfm.augment.dual_view import SpectrogramDualView
 from batfm.echolocation.patches import Patches, cut_patches, patches_of, short_hash
 from batfm.embedding.batching import Crops
+from batfm.embedding.interfaces import Cropper
 from batfm.errors import BadRecording
 from batfm.manifests.manifest import Entry
-from batfm.models.front_end import FrontEnd
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 from batfm.taxa.codes import is_noise
 
 COPIES = 2
 _CROPS_A_COPY = 4
 _DONORS = 16
-_MADE_UP, _MADE_UP_COLUMNS = 48, 2 * SIZE
+_SYNTHETIC, _SYNTHETIC_COLUMNS = 48, 2 * SIZE
 
 
 class Mixer:
-    """Copies of a recording's calls, as if heard from elsewhere and over another one's noise.
+    """Copies of a recording's calls, as if recorded from elsewhere and over another one's noise.
 
     Recordings labelled noise lend theirs; if there are none, call-free stretches of any do. Each
     recording's donor goes by a hash of the two names, so new labels leave most copies cached.
     """
 
-    def __init__(
-        self, entries: Sequence[Entry], grid: AnyGrid, time_expansion: float | None
-    ) -> None:
-        self._grid, self._time_expansion = grid, time_expansion
+    def __init__(self, entries: Sequence[Entry], grid: AnyGrid) -> None:
+        self._grid = grid
         noisy = [entry for entry in entries if is_noise(entry.get("label"))]
         self._donors = sorted(noisy or entries, key=_name_hash)[:_DONORS]
         self._noise: dict[str, list[np.ndarray]] = {}
@@ -40,7 +38,7 @@ class Mixer:
     def donor(self, entry: Entry) -> Entry:
         return min(self._donors, key=lambda donor: _name_hash(donor, entry))
 
-    def copies(self, entry: Entry, patches: Patches, front_end: FrontEnd) -> list[Crops]:
+    def copies(self, entry: Entry, patches: Patches, front_end: Cropper) -> list[Crops]:
         bank = [*self._lent(self.donor(entry)), *patches.quiet]
         noise = front_end.crop(np.stack(bank)) if bank else None
         crops = front_end.crop(patches.pixels[:_CROPS_A_COPY])
@@ -51,7 +49,7 @@ class Mixer:
     def _lent(self, donor: Entry) -> list[np.ndarray]:
         if donor.path not in self._noise:
             try:
-                found = cut_patches(donor, self._grid, time_expansion=self._time_expansion)
+                found = cut_patches(donor, self._grid)
                 lent = list(found.pixels[:4]) if is_noise(donor.get("label")) else found.quiet
             except BadRecording:  # it reaches the ledger in its own turn
                 lent = []
@@ -64,15 +62,15 @@ def _name_hash(*entries: Entry) -> int:
 
 
 @cache
-def made_up_noise(grid: Grid) -> list[Patches]:
+def synthetic_noise(grid: Grid) -> list[Patches]:
     """Insects, clicks, rustles and low whistles, for a head that was shown few or none."""
     rng, made = np.random.default_rng(0), list[Patches]()
-    shape = SIZE, _MADE_UP_COLUMNS
+    shape = SIZE, _SYNTHETIC_COLUMNS
     khz = (grid.low_hz + np.arange(SIZE)[::-1, None] * grid.row_hz) / 1000
     seconds = np.arange(shape[1]) * grid.hop_s
     # Neighbouring pixels share most of their samples, so the speckle is smooth.
     speckle = np.hypot(*gaussian_filter(rng.standard_normal((2, *shape)), (0, 0.6, 0.8)))
-    while len(made) < _MADE_UP:
+    while len(made) < _SYNTHETIC:
         for pattern in _patterns(khz, seconds, rng):
             gain = np.hypot(1, pattern * 10 ** (rng.uniform(15, 34) / 20))
             level = np.roll(speckle, rng.integers(shape), (0, 1)) / np.median(speckle) * gain

@@ -1,19 +1,15 @@
 """`predict`: recordings → a table of labels, and the activity of each site and night."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-import numpy as np
-
-from batfm.classify.features import Features
-from batfm.classify.head import FeatureRows, Head
+from batfm.classify.features import FeatureRows
+from batfm.classify.head import Head
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job
 from batfm.manifests.outcome import Outcome
-from batfm.progress import track
-from batfm.results.table import check_uncorrected, write_results
+from batfm.results.table import nights_beside, write_results
 from batfm.storage.atomic import PathLike, output_file
 from batfm.taxa.species_lists import SpeciesLists
 
@@ -35,31 +31,33 @@ def predict(
     accelerator: str = "auto",
     workers: int | None = None,
 ) -> Predictions:
-    """Write a row a recording to `out`, and a row a site, night and label beside it."""
-    inputs, lists = Inputs(source), SpeciesLists.read(species_lists)
+    """Write each recording's label and its five likeliest classes.
+
+    After a kill, the same call resumes.
+
+    Args:
+        head: The folder that `fit` wrote.
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The CSV file to write. A table by site, night and label goes beside it.
+        species_lists: A table of the species that can occur at each site.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
+        workers: Threads. By default one a core, and more for S3.
+    """
+    inputs, lists = Inputs(source, time_expansion), SpeciesLists.read(species_lists)
     path = output_file(out, (".csv",), [*inputs.named, species_lists or ""])
-    check_uncorrected(path)
+    job = Job.of_file("predict", inputs, path, nights := nights_beside(path), workers=workers)
     head = head if isinstance(head, Head) else Head.read(head, accelerator)
     lists.check(head.config.classes)
-    counts, recordings = Counter[str](), 0
-    with open_ledger(ledger_beside(path)) as ledger, write_results(path) as add:
-        results = head.listener.features(inputs, time_expansion, inputs.threads(workers))
-        good = ledger.sift(track(results, "Listening", len(inputs)), inputs.passed_over)
+    counts = Counter[str]()
+    with job, write_results(job.stage(path), job.stage(nights)) as add:
+        good = job.sift(head.extractor.embedder.run(job, inputs))
         while rows := list(islice(good, _ROWS_AT_ONCE)):
             entries = [entry.over(found.fields) for entry, found in rows]
             allowed = lists.allowed([entry.get("site") for entry in entries], head.config.classes)
-            predictions = head.predict(stacked([found for _, found in rows]), allowed)
+            predictions = head.predict(FeatureRows.of([found for _, found in rows]), allowed)
             for entry, prediction in zip(entries, predictions, strict=True):
                 add(entry, prediction)
                 counts.update(prediction.labels)
-            recordings += len(rows)
     lists.announce_unlisted()
-    return Predictions(path, recordings, ledger.count, dict(counts.most_common()))
-
-
-def stacked(features: Sequence[Features]) -> FeatureRows:
-    return FeatureRows(
-        np.stack([found.embeddings[0] for found in features]),
-        np.stack([found.measures for found in features]),
-        np.array([found.has_calls for found in features]),
-    )
+    return Predictions(path, job.used, job.skipped, dict(counts.most_common()))

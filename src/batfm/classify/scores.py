@@ -6,7 +6,7 @@ import numpy as np
 
 from batfm.classify.head import Head
 from batfm.classify.training import Trained
-from batfm.evaluate.tally import Guesses, Tally
+from batfm.evaluate.scorecard import PredictedLabels, Scorecard
 from batfm.taxa.codes import NO_ID
 
 SCORES_VERSION = 1
@@ -14,10 +14,10 @@ _BINS = 5
 
 
 def held_out_scores(head: Head, trained: Trained) -> dict[str, Any]:
-    """The tally is of the best guess, whether or not NoID then takes its place."""
+    """The scores are those of the likeliest class, whether or not NoID then takes its place."""
     classes, tested = head.config.classes, head.examples.take(trained.tested)
-    chances = head.config.calibration.probabilities(trained.held_out)
-    guesses = Guesses.of(chances, tested.truth, np.arange(len(tested)))
+    probabilities = head.config.calibration.probabilities(trained.held_out)
+    likeliest = PredictedLabels.of(probabilities, tested.truth, np.arange(len(tested)))
     predictions = head.decide(trained.held_out, tested.has_calls)
     named = [
         (prediction.probability, prediction.labels[0] in truth)
@@ -36,7 +36,7 @@ def held_out_scores(head: Head, trained: Trained) -> dict[str, Any]:
         "recipes": [r._asdict() | {"log_loss": loss} for r, loss in trained.losses.items()],
         "no_id_share": 1 - len(named) / len(tested),
         "calibration_error": calibration_error(confidence, is_right),
-        **Tally(guesses, tested.groups, classes).details(),
+        **Scorecard(likeliest, tested.groups, classes).details(),
     }
 
 

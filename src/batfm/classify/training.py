@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from batfm.classify.calibration import Calibration
-from batfm.classify.examples import MADE_UP, Examples
+from batfm.classify.examples import SYNTHETIC, Examples
 from batfm.classify.features import About
 from batfm.classify.kernel import Evidence, Kernel, Recipe
-from batfm.evaluate.labelled import TooFewLabels
-from batfm.labels.folds import FOLDS, grouped_folds
+from batfm.labels.folds import cross_validation
+from batfm.labels.labelled import TooFewLabels
 
 MOST_WITH_COPIES = 400  # recordings; more have variety enough
 MIN_EXAMPLES = 2
@@ -32,7 +32,7 @@ class Trained(NamedTuple):
 
 
 def train_kernel(examples: Examples, about: About) -> Trained:
-    is_real = examples.groups != MADE_UP
+    is_real = examples.groups != SYNTHETIC
     counts = examples.truth[is_real].sum(0)
     if (counts >= MIN_EXAMPLES).sum() < 2:
         found = ", ".join(
@@ -43,10 +43,11 @@ def train_kernel(examples: Examples, about: About) -> Trained:
             f"35 a class are advised; there are {found[:200]}"
         )
     multi_label = bool((examples.truth.sum(1) > 1).any())
-    folds, tested = _folds(examples, examples.groups)
-    if not (is_grouped := 2 * len(tested) >= int(is_real.sum())):
-        folds, tested = _folds(examples, examples.paths)
-    is_grouped &= len(np.unique(examples.groups[is_real])) < int(is_real.sum())
+    real, folds = np.flatnonzero(is_real), np.full(len(examples), -1)
+    groups, synthetic_classes = examples.groups[real], examples.truth[~is_real].any(0)
+    split = cross_validation(examples.truth[real], groups, examples.paths[real], synthetic_classes)
+    folds[real], tested = split.folds, real[split.tested]
+    is_grouped = split.is_grouped and len(np.unique(groups)) < len(real)
     truth = examples.truth[tested]
 
     has_copies = examples.embeddings.shape[1] > 1 and is_real.sum() <= MOST_WITH_COPIES
@@ -65,16 +66,6 @@ def train_kernel(examples: Examples, about: About) -> Trained:
     return Trained(
         Kernel.fit(examples, best), best, calibration, is_grouped, tested, held_out, losses
     )
-
-
-def _folds(examples: Examples, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's fold, and the rows whose classes all occur outside it."""
-    real = np.flatnonzero(examples.groups != MADE_UP)
-    folds = np.full(len(examples), -1)
-    truth = examples.truth[real]
-    folds[real] = grouped_folds(truth[:, truth.any(0)], groups[real].astype(str))
-    is_unseen = np.array([~examples.truth[folds != fold].any(0) for fold in range(FOLDS)])
-    return folds, real[~(truth & is_unseen[folds[real]]).any(1)]
 
 
 def _held_out(

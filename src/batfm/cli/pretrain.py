@@ -11,7 +11,7 @@ from batfm.cli.options import (
     Overrides,
     ShardFolder,
 )
-from batfm.pretrain.engine.interruption import listening
+from batfm.pretrain.engine.interruption import catching_signals
 
 app = Typer()
 
@@ -31,7 +31,7 @@ def views(
 @app.command()
 def train(config: Config, overrides: Overrides = None) -> None:
     """Train an encoder without labels. Run it again to resume."""
-    with listening():  # a time limit may fall while torch is still loading
+    with catching_signals():  # a time limit may fall while torch is still loading
         print(f"Open {batfm.train(config, *overrides or []).report}")
 
 

@@ -12,7 +12,8 @@ def has_slurm() -> bool:
 
 
 def has_gpus(partition: str | None) -> bool:
-    return "gpu" in _ask("sinfo", "-h", "-o", "%G", *[f"--partition={partition}"] * bool(partition))
+    within = [f"--partition={partition}"] if partition else []
+    return "gpu" in _ask("sinfo", "-h", "-o", "%G", *within)
 
 
 def live_job(run: Run) -> tuple[str, str] | None:

@@ -23,6 +23,11 @@ class RunStatus:
 
 
 def status(folder: PathLike) -> list[RunStatus]:
+    """Each run's state, step, health and last probe.
+
+    Args:
+        folder: A run, or a folder of runs.
+    """
     return [run_status(run) for run in find_runs(folder)]
 
 
@@ -31,7 +36,7 @@ def run_status(run: Run) -> RunStatus:
     state, note = _state(run, facts.get("finished", False))
     diagnosis, probes = diagnose(run), [row for row in metrics if PROBE_SCORE in row]
     found = ", ".join(check.name for check in diagnosis.found)
-    health = f"check {found}" if found else "ok" * bool(diagnosis.checks)
+    health = f"check {found}" if found else "ok" if diagnosis.checks else ""
     last = metrics[-1] if metrics else {}
     return RunStatus(
         run.folder,

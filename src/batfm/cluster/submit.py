@@ -29,7 +29,13 @@ class _Executor(SlurmExecutor):
 
 
 def submit(config: PathLike, *overrides: str | Mapping[str, Any], dry_run: bool = False) -> str:
-    """Return the job's id, or for a `dry_run` the script that would be submitted."""
+    """Submit a run to Slurm, and return the job's id. It requeues itself until it is done.
+
+    Args:
+        config: A YAML file, or the name of a preset such as `laptop`.
+        overrides: Each `"key=value"`, or a mapping of such keys to values.
+        dry_run: Submit nothing, and return the script.
+    """
     return submit_from(load_config(config, *overrides), dry_run)
 
 

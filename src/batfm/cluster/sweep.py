@@ -44,10 +44,17 @@ def sweep(
     dry_run: bool = False,
     task: str | None = None,
 ) -> list[Swept]:
-    """A sweep file is a config with a `grid` section, a `variants` section or both.
+    """Train a run for each point of a grid, and each named variant.
 
-    By default it uses Slurm if there is one. Finished, queued and running runs are skipped. A run
-    that fails does not stop the others. A `task` of `"I/N"` takes every Nth run.
+    Finished, queued and running runs are skipped. A run that fails does not stop the others.
+
+    Args:
+        file: A config with a `grid` section, a `variants` section or both.
+        overrides: Each `"key=value"`, or a mapping of such keys to values.
+        on_slurm: Submit a job a run, or else train them here in turn. By default, Slurm if there is
+            one.
+        dry_run: Say what would be done, and do nothing.
+        task: `"I/N"` takes every Nth run, from the Ith.
     """
     on_slurm = has_slurm() if on_slurm is None else on_slurm
     runs, failures = [], []

@@ -1,8 +1,9 @@
 """Config files: YAML that may extend another file or a preset, then `key=value` overrides."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -20,29 +21,44 @@ _IN_WHEEL = _PACKAGE / "presets"
 PRESETS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parents[1] / "configs"
 
 
+_MAX_BYTES = 200_000  # also of its text with every alias written out
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 
 
-def read_layers(config: PathLike, _chain: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
-    """The dotted keys of a file or preset, after those of the files that it extends."""
-    path = _find(str(config), _chain[-1].parent if _chain else Path())
-    if path.resolve() in _chain:
-        raise BatfmError(f"{path}: this config extends itself")
-    layer = read_settings(path)
-    parent = layer.pop("extends", None)
-    return [*(read_layers(str(parent), (*_chain, path.resolve())) if parent else []), layer]
+class Layer(NamedTuple):
+    path: Path
+    settings: dict[str, Any]  # by dotted key
+
+
+def read_layers(config: PathLike) -> list[Layer]:
+    """A file or preset, after the files that it extends."""
+    layers: list[Layer] = []
+    name, folder = str(config), Path()
+    while name:
+        path = _find(name, folder)
+        if any(path.samefile(layer.path) for layer in layers):
+            raise BatfmError(f"{path}: this config extends itself")
+        settings = read_settings(path)
+        name, folder = str(settings.pop("extends", None) or ""), path.resolve().parent
+        layers.insert(0, Layer(path, settings))
+    return layers
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """Dotted keys. Values stay text, so that YAML cannot turn `no` into False or `007` into 7."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise BatfmError(f"{path}: larger than a config's limit of 200 kB")
     try:
         node = yaml.compose(read_text(path), yaml.SafeLoader)
+    except RecursionError:
+        raise BatfmError(f"{path}: nested too deeply for a config") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise BatfmError(f"{where}: not valid YAML ({getattr(error, 'problem', error)})") from None
     if not isinstance(node, yaml.MappingNode):
         raise BatfmError(f"{path}: a config is YAML with `key: value` lines")
+    _check_expanded_size(node, path)
     settings: dict[str, Any] = {}
     for key, value, line in _leaves(node, path):
         if key in settings:
@@ -75,9 +91,24 @@ def _find(name: str, folder: Path) -> Path:
     raise BatfmError(f"{name}: no such config file or preset.{hint}")
 
 
+def _check_expanded_size(top: yaml.Node, path: Path) -> None:
+    """A few aliases of aliases stand for millions of keys, and one that holds itself for no end."""
+    nodes, size = [top], 0
+    while nodes:
+        node = nodes.pop()
+        if (size := size + 1 + len(node.value)) > _MAX_BYTES:
+            raise BatfmError(f"{path}: its aliases expand past a config's limit of 200 kB")
+        if isinstance(node, yaml.CollectionNode):
+            is_mapping = isinstance(node, yaml.MappingNode)
+            nodes += chain.from_iterable(node.value) if is_mapping else node.value
+
+
 def _leaves(node: yaml.MappingNode, path: Path, prefix: str = "") -> Iterator[tuple[str, Any, int]]:
     for name, value in node.value:
-        key, line = f"{prefix}{name.value}", name.start_mark.line + 1
+        line = name.start_mark.line + 1
+        if not isinstance(name, yaml.ScalarNode):
+            raise BatfmError(f"{path}, line {line}: a key must be a plain word")
+        key = f"{prefix}{name.value}"
         items = value.value if isinstance(value, yaml.SequenceNode) else [value]
         if isinstance(value, yaml.MappingNode) and prefix.count(".") < 3:
             yield from _leaves(value, path, f"{key}.")

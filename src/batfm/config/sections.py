@@ -59,7 +59,8 @@ def validate(model: type[S], values: Mapping[str, Any]) -> S:
     except ValidationError as error:
         first = error.errors()[0]
         key, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        raise BatfmError(f"{key}={first['input']!r}: {message}" if key else message) from None
+        where = key if isinstance(first["input"], dict) else f"{key}={first['input']!r}"
+        raise BatfmError(f"{where}: {message}" if key else message) from None
 
 
 def parse_size(size: int | str) -> int:
@@ -103,5 +104,6 @@ def _suggest(key: str, known: list[str]) -> str:
         pairs = [(key, name), *2 * [(key.split(".")[-1], name.split(".")[-1])]]
         return mean(SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
 
+    key = key[:100]  # the comparison takes the square of its length
     best = max(known, key=likeness)
     return f" Did you mean {best!r}?" if likeness(best) > 0.5 else " docs/config.md lists them."

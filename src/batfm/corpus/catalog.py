@@ -1,23 +1,21 @@
 """`catalog`: a folder → a manifest."""
 
 import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from batfm.audio.metadata import describe
-from batfm.audio.recording import open_recording
-from batfm.echolocation.patches import cut_patches
-from batfm.echolocation.strength import sound_class
+from batfm.echolocation.measurements import sound_class
+from batfm.echolocation.patches import patches_of
 from batfm.labels.annotations import annotated_species, is_annotations
 from batfm.labels.readers.label_table import labels_for
-from batfm.manifests.inputs import InputPaths, Inputs, is_image, open_input
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
-from batfm.parallel import map_recordings
-from batfm.progress import track
-from batfm.spectrogram.grid import Grid
+from batfm.spectrogram.grid import BATS
+from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.paths import full_path
 
@@ -32,36 +30,53 @@ def catalog(
     listen: bool = False,
     workers: int | None = None,
 ) -> Outcome:
-    """Write a line for each readable recording under `source`.
+    """Write a manifest with a line for each readable recording.
 
-    A label comes from the first of: a manual ID in the `labels` table, the folder's name, a manual
-    ID in the file, an automatic ID in the table, an automatic ID in the file. To `listen` reads
-    all the audio, and adds the `sound` that `sample` balances.
+    A label comes from the first of: a manual ID in the table, the folder's name, a manual ID in the
+    file, an automatic ID in the table, an automatic ID in the file. After a kill, the same call
+    resumes.
+
+    Args:
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The JSONL file to write.
+        labels: A table of labels (CSV, xlsx, Kaleidoscope, SonoBat or NABat), or a Raven or
+            Audacity file or a folder of those.
+        label_from_folder: Label each file with the name of its folder.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        listen: Read all the audio, and add the `sound` key that `sample` balances.
+        workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source)
+    inputs = Inputs(source, time_expansion)
     path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
-    tops = {full_path(name).rstrip("/") for name in inputs.named}
+    job = Job.of_file("catalog", inputs, path, workers=workers)
     table = _read_table(Path(labels), inputs) if labels else {}
+    lines = _GivenLines(inputs, table, label_from_folder)
+    step = Step("Cataloguing", _with_sound if listen else _header_fields, dict[str, Any], listen)
+    with job, write_manifest(path, job.stage(path)) as manifest:
+        for entry, found in job.run(step, lines):
+            sound = {"sound": found["sound"]} if "sound" in found else {}
+            manifest.write(Entry(entry.path, _overlay(found, entry.fields) | sound))
+    return Outcome(path, job.used, job.skipped)
 
-    def read(entry: Entry) -> Entry:
-        given = entry.fields.copy()
-        folder = os.path.dirname(entry.path)
-        if label_from_folder and folder not in tops:
-            given |= {"label": os.path.basename(folder), "label_source": "folder"}
-        given = _overlay(given, table.get(entry.path, {}))
-        found = _read_header(Entry(entry.path, given), time_expansion)
-        entry = Entry(entry.path, _overlay(found, given))
-        if listen and not is_image(entry.path):
-            entry.fields["sound"] = _listen(entry)
-        return entry
 
-    with open_ledger(ledger_beside(path)) as ledger, write_manifest(path) as manifest:
-        results = track(
-            map_recordings(read, inputs, inputs.threads(workers)), "Cataloguing", len(inputs)
-        )
-        for _, entry in ledger.sift(results, inputs.passed_over):
-            manifest.write(entry)
-    return Outcome(path, manifest.count, ledger.count)
+@dataclass
+class _GivenLines:
+    """The inputs, with what their folders' names and the table of labels add."""
+
+    inputs: Inputs
+    table: dict[str, dict[str, Any]]
+    label_from_folder: bool
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __iter__(self) -> Iterator[Entry]:
+        tops = {full_path(name).rstrip("/") for name in self.inputs.named}
+        for entry in self.inputs:
+            folder = os.path.dirname(entry.path)
+            if self.label_from_folder and folder not in tops:
+                entry = entry.updated({"label": os.path.basename(folder), "label_source": "folder"})
+            yield entry._replace(fields=_overlay(entry.fields, self.table.get(entry.path, {})))
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
@@ -75,29 +90,17 @@ def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     return base | top
 
 
-def _read_header(entry: Entry, time_expansion: float | None) -> dict[str, Any]:
-    name = os.path.basename(entry.path)
-    if is_image(entry.path):
-        with open_input(entry.path, whole=False) as file:
-            fields = describe({}, name) | {"size_bytes": file.seek(0, 2)}
-        if batbot := re.match(r"(.+)\.\d+of\d+\.", entry.path):
-            fields["source_path"] = batbot[1]
-    else:
-        with open_recording(entry, time_expansion, header_only=True) as recording:
-            rate_hz = recording.rate_hz
-            fields = describe(recording.tags, name) | {
-                "duration_s": round(recording.duration_s, 6),
-                "sample_rate_hz": int(rate_hz) if rate_hz == int(rate_hz) else rate_hz,
-                "size_bytes": recording.size_bytes,
-            }
-            if rate_hz != recording.header_hz:
-                fields["time_expansion"] = round(rate_hz / recording.header_hz, 3)
-    return fields
+def _header_fields(entry: Entry) -> dict[str, Any]:
+    return read_header(entry).fields
 
 
-def _listen(entry: Entry) -> str:
-    patches = cut_patches(entry, Grid(), per_segment=1)
-    return sound_class(patches.pixels[0], Grid()) if patches.has_calls else "no call"
+def _with_sound(entry: Entry) -> dict[str, Any]:
+    with open_source(entry) as source:
+        if not source.is_audio:
+            return source.header.fields
+        patches = patches_of(source.spectrogram(), BATS, per_segment=1)
+    sound = sound_class(patches.pixels[0], BATS) if patches.has_calls else "no call"
+    return source.header.fields | {"sound": sound}
 
 
 def _read_table(table: Path, inputs: Inputs) -> dict[str, dict[str, Any]]:

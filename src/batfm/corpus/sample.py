@@ -1,7 +1,5 @@
 """`sample`: a subset that keeps an archive's places, seasons, recorders and sounds."""
 
-import csv
-import io
 from array import array
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -15,7 +13,9 @@ from batfm.manifests.groups import degrees
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
 from batfm.manifests.times import time_or_none
 from batfm.progress import say
-from batfm.storage.atomic import PathLike, output_file, write_text
+from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.outputs import Outputs
+from batfm.tables.writing import write_csv
 
 _CELLS_A_DEGREE = 2
 
@@ -78,11 +78,22 @@ def sample(
     by: tuple[str, ...] | list[str] = (),
     seed: int = 0,
 ) -> Sample:
-    """Take `count` recordings or `size` bytes. `by` names further keys to keep diverse."""
+    """Take a subset that keeps an archive's places, seasons, recorders and sounds.
+
+    Args:
+        manifest: Of the archive.
+        out: The JSONL file to write. A table of its coverage goes beside it.
+        count: Recordings to take.
+        size: Bytes to take in place of a `count`, as in `"11.5TB"`.
+        by: Further manifest keys to keep diverse.
+        seed: Fixes every random choice.
+    """
     if (count is None) == (size is None) or (count is not None and count < 1):
         raise BatfmError("give either --count, of 1 or more, or --size")
     budget = count or parse_size(size or 0)
     path = output_file(out, MANIFEST_SUFFIXES, [manifest])
+    table = path.with_suffix(".coverage.csv")
+    outputs = Outputs.of_file("sample", path).claim(path, table)
     dimensions = DIMENSIONS | {name: _key(name) for name in by}
     entries, strata, costs = _read(manifest, dimensions, by_bytes=count is None)
     if idle := [name for name in by if name not in strata]:
@@ -100,12 +111,11 @@ def sample(
         raise BatfmError(f"--size {size} is smaller than the first recording chosen")
     if len(chosen) == len(shuffled):
         say(f"{manifest} holds no more than was asked for, so the sample is all of it")
-    entries.copy_lines(np.sort(chosen).tolist(), path)
-
     coverage = [_coverage(name, values, chosen, uniform) for name, values in strata.items()]
-    table = io.StringIO()
-    csv.writer(table).writerows([Coverage.__annotations__, *(vars(c).values() for c in coverage)])
-    write_text(path.with_suffix(".coverage.csv"), table.getvalue())
+    with outputs.writing(), write_csv(outputs.stage(table), list(Coverage.__annotations__)) as add:
+        entries.copy_lines(np.sort(chosen).tolist(), path, outputs.stage(path))
+        for row in coverage:
+            add(*vars(row).values())
     return Sample(path, len(chosen), coverage)
 
 

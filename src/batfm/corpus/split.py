@@ -11,9 +11,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from batfm.errors import BatfmError
-from batfm.manifests.groups import group_of
+from batfm.manifests.groups import group_of, states_group
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.spectrogram.source import with_place_and_time
 from batfm.storage.atomic import PathLike, output_file, write_json
+from batfm.storage.outputs import Outputs
+from batfm.storage.paths import is_s3
 
 AUDIT_VERSION = 1
 _MISSING = hash("None")
@@ -38,6 +41,10 @@ class Lines:
         numbers: dict[tuple[str, ...], int] = {}
 
         def visit(entry: Entry) -> None:
+            if not states_group(entry, group_by):
+                # An archive's millions of headers are read once, by `catalog`, which gives sizes.
+                is_catalogued = "size_bytes" in entry.fields and "time" in entry.fields
+                entry = with_place_and_time(entry, is_catalogued or is_s3(entry.path))
             path, label = entry.path, entry.get("label")
             site, device = str(entry.get("site")), str(entry.get("device"))
             values = group_of(entry, group_by), path, path.rpartition("/")[2], site, device
@@ -82,13 +89,24 @@ def split(
     group_by: str | None = None,
     seed: int = 0,
 ) -> Split:
-    """Write `train.jsonl`, `val.jsonl` and `audit.json` under `out`."""
+    """Split a manifest into a training and a validation side, keeping each group whole.
+
+    Args:
+        manifest: The JSONL file to split.
+        out: The folder for `train.jsonl`, `val.jsonl` and `audit.json`.
+        val_share: The share of the recordings to hold out.
+        group_by: The manifest key whose values stay on one side of a split. By default `group`,
+            else site and night.
+        seed: Fixes every random choice.
+    """
     if not 0 < val_share < 1:
         raise BatfmError(f"the validation share must lie between 0 and 1, not {val_share}")
     train_path, val_path = (
         output_file(Path(out, name), MANIFEST_SUFFIXES, [manifest])
         for name in ("train.jsonl", "val.jsonl")
     )
+    audit_path = Path(out, "audit.json")
+    outputs = Outputs.of_folder("split", Path(out)).claim(train_path, val_path, audit_path)
     lines = Lines(manifest, group_by)
     groups = _join(lines.hashes["groups"], lines.hashes["paths"])
     sizes = np.bincount(groups)
@@ -98,10 +116,11 @@ def split(
             "name a finer key with --group-by, or use --group-by path"
         )
     in_val = _choose(sizes, val_share * len(groups), seed)[groups]
-    lines.entries.copy_lines(np.flatnonzero(~in_val).tolist(), train_path)
-    lines.entries.copy_lines(np.flatnonzero(in_val).tolist(), val_path)
     audit = lines.audit(in_val)
-    write_json(Path(out, "audit.json"), audit)
+    with outputs.writing():
+        for path, side in ((train_path, ~in_val), (val_path, in_val)):
+            lines.entries.copy_lines(np.flatnonzero(side).tolist(), path, outputs.stage(path))
+        write_json(outputs.stage(audit_path), audit)
     return Split(train_path, val_path, audit)
 
 

@@ -1,7 +1,6 @@
 """`stage`: verified local copies of a manifest's recordings."""
 
 import filecmp
-import json
 import os
 import re
 import shlex
@@ -13,11 +12,12 @@ from pathlib import Path
 from batfm.errors import BadRecording
 from batfm.manifests.array_job import build_manifest
 from batfm.manifests.inputs import InputPaths, Inputs, is_media
-from batfm.manifests.ledger import LEDGER_NAME, NothingUsable
+from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, atomic_write, local
+from batfm.storage.outputs import move_aside
 from batfm.storage.paths import is_s3
 
 _ABSENT, _DIFFERENT = "not in place yet", "the copy in place differs from the original"
@@ -32,10 +32,18 @@ def stage(
     task: str | None = None,
     workers: int | None = None,
 ) -> Outcome | None:
-    """Copy each recording under `out`, and write `out/manifest.jsonl` for the verified copies.
+    """Make verified local copies of recordings. A file that is in place is only verified.
 
-    A file that is already in place is verified and not copied. Without `download`, nothing is
-    copied, and what is missing or different goes on transfer lists for rclone and Globus.
+    After a kill, the same call resumes.
+
+    Args:
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The folder for the copies and their manifest.
+        download: Without it nothing is copied, and what is missing or different goes on transfer
+            lists for rclone and Globus.
+        task: `"I/N"` does only task I of N, counted from 0. The call returns None until the last
+            task has finished.
+        workers: Threads. By default one a core, and more for S3.
     """
     folder = local(out)
     inputs, top = Inputs(source, exclude=folder), folder.absolute()
@@ -46,6 +54,8 @@ def stage(
             check = _verify(entry.path, target) if target.is_file() else None
             if not check and not download:
                 raise BadRecording(_DIFFERENT if target.exists() else _ABSENT)
+            if not check and target.is_file():  # it may have been edited, as by adding an ID
+                move_aside(target, after_suffix=True)
             check = check or _copy(entry.path, target)
         except OSError as error:
             if error.filename != entry.path:
@@ -54,23 +64,10 @@ def stage(
         found = {"size_bytes": target.stat().st_size, "verified": check}
         return [Entry(str(target), {"source_path": entry.path} | entry.fields | found)]
 
-    try:
-        outcome = build_manifest(
-            inputs,
-            folder,
-            place,
-            title="Staging" if download else "Verifying",
-            settings=["stage", download],
-            task=task,
-            workers=inputs.threads(workers),
-        )
-    except NothingUsable:
-        if not _write_lists(top):
-            raise
-        return Outcome(folder / _LISTS[0], 0, len(inputs))
-    if outcome:
-        _write_lists(top)
-    return outcome
+    step = Step("Staging" if download else "Verifying", place, settings=download)
+    return build_manifest(
+        "stage", inputs, folder, step, task=task, workers=workers, list_missing=_write_lists
+    )
 
 
 def staged_name(path: str) -> str:
@@ -107,28 +104,26 @@ def _copy(path: str, target: Path) -> str | None:
     raise BadRecording("it changed while it was being copied")
 
 
-def _write_lists(folder: Path) -> int:
-    """List the objects that the ledger says are still to come, and return their number."""
+def _write_lists(job: Job) -> Path | None:
+    """List the objects that the ledger says are still to come. None if there are none."""
     counts: Counter[str] = Counter()
-    ledger = folder / LEDGER_NAME
-    with (
-        atomic_write(folder / _LISTS[0]) as rclone,
-        atomic_write(folder / _LISTS[1]) as globus,
-        open(ledger if ledger.exists() else os.devnull, "rb") as lines,
-    ):
-        for line in map(json.loads, lines):
-            if line["cause"] in (_ABSENT, _DIFFERENT):
-                name, key = staged_name(line["path"]), line["path"].removeprefix("s3://")
+    folder = job.outputs.folder
+    lists = [folder / name for name in _LISTS]
+    with atomic_write(job.stage(lists[0])) as rclone, atomic_write(job.stage(lists[1])) as globus:
+        for path, cause in job.ledger:
+            if cause in (_ABSENT, _DIFFERENT):
+                name, key = staged_name(path), path.removeprefix("s3://")
                 is_listed = name == f"files/{key}"
                 counts["listed" if is_listed else "unlisted"] += 1
                 if is_listed:
                     rclone.write(f"{key}\n".encode())
-                    globus.write(f"{shlex.join([f'/{key}', str(folder / name)])}\n".encode())
+                    target = str(folder.absolute() / name)
+                    globus.write(f"{shlex.join([f'/{key}', target])}\n".encode())
     if counts["listed"]:
         say(f"{counts['listed']} files are still to come: see {folder / 'transfer-*.txt'}")
     else:
-        for name in _LISTS:
-            (folder / name).unlink()
+        for listing in lists:
+            job.outputs.discard(listing)
     if counts["unlisted"]:
         say(f"{counts['unlisted']} local or oddly named files need a run without --no-download")
-    return counts.total()
+    return lists[0] if counts else None

@@ -11,7 +11,7 @@ import numpy as np
 from batfm.echolocation.strength import call_strength
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.source import open_source
 from batfm.storage.paths import real_path
 
 PATCHES_PER_SEGMENT = 8
@@ -23,7 +23,7 @@ _MIN_SPACING = SIZE * 3 // 4
 @dataclass(frozen=True)
 class Patches:
     pixels: np.ndarray  # (count, SIZE, SIZE) uint8, the strongest call first; never empty
-    columns: list[int]  # where each starts in the whole picture
+    columns: list[int]  # where each starts in the whole spectrogram
     scores: list[float]  # the strength of each one's call
     quiet: list[np.ndarray]
     identity: tuple[int, int]  # hashes of the path and of the first patch
@@ -38,18 +38,18 @@ def cut_patches(
     entry: Entry,
     grid: AnyGrid,
     per_segment: int = PATCHES_PER_SEGMENT,
-    time_expansion: float | None = None,
     evenly: bool = False,
 ) -> Patches:
     """Up to `per_segment` patches from each ten seconds, or the loudest one if nothing calls.
 
     Placed `evenly`, they take no notice of calls.
     """
-    return patches_of(pictures(entry, grid, time_expansion), grid, entry.path, per_segment, evenly)
+    with open_source(entry, grid) as source:
+        return patches_of(source.spectrogram(), grid, entry.path, per_segment, evenly)
 
 
 def patches_of(
-    segments: Iterable[np.ndarray],
+    pieces: Iterable[np.ndarray],
     grid: AnyGrid,
     path: str = "",
     per_segment: int = PATCHES_PER_SEGMENT,
@@ -58,16 +58,16 @@ def patches_of(
     strongest: list[tuple[float, int, np.ndarray]] = []  # a heap, so long files stay bounded
     quiet: list[np.ndarray] = []
     offset, loudest = 0, np.full(1, -np.inf, np.float32)
-    for picture in segments:
-        strength = call_strength(picture, grid)
+    for image in pieces:
+        strength = call_strength(image, grid)
         loudest = max(loudest, strength, key=np.max)
         for score, start in (_spread if evenly else _place)(strength, per_segment):
-            heapq.heappush(strongest, (score, -offset - start, _crop(picture, start, grid)))
+            heapq.heappush(strongest, (score, -offset - start, _crop(image, start, grid)))
             if len(strongest) > MAX_PATCHES:
                 heapq.heappop(strongest)
         starts = _quiet_starts(strength)[: _QUIET_PATCHES - len(quiet)]
-        quiet += [_crop(picture, start, grid) for start in starts]
-        offset += picture.shape[1]
+        quiet += [_crop(image, start, grid) for start in starts]
+        offset += image.shape[1]
     ranked = sorted(strongest, key=lambda item: item[:2], reverse=True)
     kept = [item for item in ranked if item[0] >= 1 or evenly] or ranked[:1]
     pixels = np.stack([patch for _, _, patch in kept])
@@ -121,8 +121,8 @@ def _quiet_starts(strength: np.ndarray) -> list[int]:
     return starts
 
 
-def _crop(picture: np.ndarray, start: int, grid: AnyGrid) -> np.ndarray:
-    piece = picture[:, start : start + SIZE]
+def _crop(image: np.ndarray, start: int, grid: AnyGrid) -> np.ndarray:
+    piece = image[:, start : start + SIZE]
     if piece.shape[1] == SIZE:
         return piece.copy()
     background = 0 if isinstance(grid, Grid) else np.median(piece)

@@ -1,44 +1,56 @@
-"""Where in a picture the calls are."""
+"""How strongly each column of a spectrogram calls. Patches and the call finder both go by it."""
 
 import numpy as np
 
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 
 CALL_DB = 12.0  # after smoothing, noise alone stays under 10 dB
-_INSECT_BAND_HZ = 15_000
-_INSECT_HANDICAP = 0.6
+# Few bats call under 15 kHz, and crickets, wind and footsteps all do, so a call there needs 20 dB.
+LOW_BAND_HZ, _LOW_BAND_WEIGHT = 15_000, 0.6
+_BLOCK_COLUMNS = 512
 
 
-def call_strength(picture: np.ndarray, grid: AnyGrid) -> np.ndarray:
+def call_strength(pixels: np.ndarray, grid: AnyGrid) -> np.ndarray:
     """For each column, its strongest smoothed pixel, scaled so that a call is 1 or more."""
-    level = np.ascontiguousarray(picture[::-1].T).astype(np.int16)  # (columns, rows), low first
-    if not isinstance(grid, Grid):
-        sample = level[:: len(level) // 512 + 1]
-        background = np.median(sample, axis=0)
-        # A call that fills its row would be that row's background.
-        limit = np.maximum if grid.dark_calls else np.minimum
-        background = limit(background, np.median(background))
-        level -= np.rint(background).astype(np.int16)
-        level *= -1 if grid.dark_calls else 1
-    rows = level[:, :-2] + level[:, 1:-1] + level[:, 2:]
-    box = 3 * rows  # (columns, SIZE − 2): nine times the mean of 3 × 3 pixels
-    box[1:-1] = rows[:-2] + rows[1:-1] + rows[2:]
     if isinstance(grid, Grid):
-        # Few bats call under 15 kHz, and crickets, wind and footsteps all do.
-        split = int(np.clip((_INSECT_BAND_HZ - grid.low_hz) / grid.row_hz, 1, SIZE - 3))
-        handicap = 1 if grid.is_audible else _INSECT_HANDICAP
-        peak = np.maximum(box[:, split:].max(axis=1), box[:, :split].max(axis=1) * handicap)
-        return (peak / (9 * CALL_DB * 255 / grid.range_db)).astype(np.float32)
+        return np.maximum(*band_strengths(pixels, grid))
+    background = np.median(pixels[:, :: pixels.shape[1] // 512 + 1], axis=1, keepdims=True)
+    # A call that fills its row would be that row's background.
+    limit = np.maximum if grid.dark_calls else np.minimum
+    level = pixels - np.rint(limit(background, np.median(background))).astype(np.int16)
+    (peak,) = _box_peaks(-level if grid.dark_calls else level, [0])
     # With no known scale, a call is what stands well clear of the quieter columns' peaks.
-    peak = box.max(axis=1)
     return (peak / max(1.75 * np.percentile(peak, 10), 9 * 16)).astype(np.float32)
 
 
-def sound_class(patch: np.ndarray, grid: Grid) -> str:
-    """A coarse name for a patch's strongest sound, such as `40-50 kHz, broad`."""
-    rows = np.sort(patch[::-1], axis=1)[:, -3:].mean(axis=1)  # low rows first
-    band_khz = int((grid.low_hz + rows.argmax() * grid.row_hz) // 10_000 * 10)
-    loud_rows = np.count_nonzero(rows > max(0.6 * rows.max(), CALL_DB * 255 / grid.range_db))
-    return (
-        f"{band_khz}-{band_khz + 10} kHz, {'broad' if loud_rows * grid.row_hz > 15e3 else 'narrow'}"
-    )
+def band_strengths(pixels: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The strength of each column above `LOW_BAND_HZ`, and under it."""
+    high, low = _box_peaks(pixels, [0, SIZE - 2 - low_band_rows(grid)])
+    weight, unit = 1 if grid.is_audible else _LOW_BAND_WEIGHT, 9 * call_level(grid)
+    return (high / unit).astype(np.float32), (low * weight / unit).astype(np.float32)
+
+
+def call_level(grid: Grid) -> float:
+    """The smoothed pixel value of the faintest call."""
+    return CALL_DB * 255 / grid.range_db
+
+
+def low_band_rows(grid: Grid) -> int:
+    return int(np.clip((LOW_BAND_HZ - grid.low_hz) / grid.row_hz, 1, SIZE - 3))
+
+
+def _box_peaks(level: np.ndarray, first_rows: list[int]) -> np.ndarray:
+    """(bands, columns): the largest sum of 3 × 3 pixels in the band from each of `first_rows`."""
+    columns = level.shape[1]
+    peaks = np.empty((columns, len(first_rows) + 1), np.int16)
+    for at in range(0, columns, _BLOCK_COLUMNS):
+        start, stop = max(at - 1, 0), min(at + _BLOCK_COLUMNS + 1, columns)
+        # Column after column in one line, so that each sum is one pass over the CPU's cache.
+        line = level[:, start:stop].T.astype(np.int16, order="C").ravel()
+        line[:-2] += line[1:-1] + line[2:]
+        rows = line.reshape(-1, SIZE)  # the last two of each run on into the next column
+        box = 3 * rows
+        np.add(rows[:-2] + rows[1:-1], rows[2:], out=box[1:-1])
+        own = box[at - start :][:_BLOCK_COLUMNS]
+        peaks[at : at + len(own)] = np.maximum.reduceat(own, [*first_rows, SIZE - 2], axis=1)
+    return peaks.T[:-1]

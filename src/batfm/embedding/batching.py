@@ -1,27 +1,27 @@
-"""Recordings → embeddings, in order and in flat memory."""
+"""Crops from many recordings → full batches → a vector for each recording, in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from batfm.echolocation.patches import Patches, cut_patches
+from batfm.echolocation.patches import Patches
 from batfm.embedding.interfaces import Cropper, PatchEncoder
 from batfm.errors import BadRecording
-from batfm.manifests.manifest import Entry
 from batfm.parallel import map_recordings
-from batfm.spectrogram.grid import SIZE, AnyGrid
+from batfm.spectrogram.grid import SIZE
 
 T = TypeVar("T")
 R = TypeVar("R")
+
 _MOST_WAITING = 1024
 
 
 class Crops(NamedTuple):
-    """What one embedding is made from."""
+    """What one vector is made from."""
 
     pixels: np.ndarray  # (count, SIZE, the front end's columns)
     shares: np.ndarray  # of each in the mean
@@ -37,53 +37,26 @@ class Vectors(Generic[R]):
     about: R
 
 
-@dataclass(frozen=True)
-class Embedded:
-    vector: np.ndarray  # a weighted mean over the recording's patches
-    patches: int
-    has_calls: bool
-    identity: tuple[int, int]
-    measured: np.ndarray | None
-
-
-def embed_entries(
-    encoders: Sequence[PatchEncoder],
-    entries: Iterable[Entry],
-    grid: AnyGrid,
-    time_expansion: float | None = None,
-    workers: int | None = None,
-    measure: Callable[[Patches], np.ndarray] | None = None,
-) -> Iterator[tuple[Entry, Embedded | BadRecording]]:
-    def cut(entry: Entry) -> tuple[list[Crops], tuple]:
-        found = cut_patches(entry, grid, time_expansion=time_expansion)
-        about = len(found.pixels), found.has_calls, found.identity, measure and measure(found)
-        return [Crops.of(found, encoders[0].front_end)], about
-
-    for entry, result in embed_crops(encoders, entries, cut, workers):
-        if isinstance(result, BadRecording):
-            yield entry, result
-        else:
-            yield entry, Embedded(result.rows[0], *result.about)
-
-
 def embed_crops(
     encoders: Sequence[PatchEncoder],
     items: Iterable[T],
     cut: Callable[[T], tuple[list[Crops], R]],
     workers: int | None = None,
-) -> Iterator[tuple[T, Vectors[R] | BadRecording]]:
+) -> Generator[tuple[T, Vectors[R] | BadRecording], None, None]:
     """`cut` runs in threads. The encoders share a front end, and their vectors lie end to end.
 
     Batches have one size, so no row depends on its neighbours.
     """
     front_end, size = encoders[0].front_end, encoders[0].batch_size
-    networks = [encoder.frozen() for encoder in encoders]
+    networks: list[Callable[[np.ndarray], np.ndarray]] = []
     dimensions = sum(encoder.dimensions for encoder in encoders)
     batch = np.zeros((size, SIZE, front_end.columns), np.uint8)
     owners: list[tuple[Vectors[R], int, float]] = []  # of each crop in the batch: row and share
     waiting: deque[tuple[T, Vectors[R] | BadRecording]] = deque()
 
     def flush() -> None:
+        if not networks:  # a job that the cache answers copies no weights
+            networks.extend(encoder.frozen() for encoder in encoders)
         vectors = np.hstack([network(batch) for network in networks])
         for (owner, row, share), vector in zip(owners, vectors, strict=False):
             owner.rows[row] += vector * share
@@ -108,7 +81,7 @@ def embed_crops(
                     owners.append((result, row, share))
                     if len(owners) == size:
                         flush()
-        if owners and len(waiting) > _MOST_WAITING:  # behind a few crops, a long run with none
+        if owners and len(waiting) > _MOST_WAITING:  # cache hits are piling up behind a few crops
             flush()
         while waiting and not (owners and waiting[0][1] is owners[0][0]):
             yield finished(*waiting.popleft())

@@ -50,13 +50,13 @@ def linear(train: torch.Tensor, truth: torch.Tensor, test: torch.Tensor) -> torc
 def neighbours(train: torch.Tensor, truth: torch.Tensor, test: torch.Tensor) -> torch.Tensor:
     """Votes of the nearest unit vectors, the nearer weighing more."""
     if len(train) > MAX_CANDIDATES:  # thin out the common classes
-        luck = torch.rand(len(train), generator=torch.Generator().manual_seed(0))
-        kept = (luck / _balanced(truth).sum(1)).argsort()[:MAX_CANDIDATES]
+        draws = torch.rand(len(train), generator=torch.Generator().manual_seed(0))
+        kept = (draws / _balanced(truth).sum(1)).argsort()[:MAX_CANDIDATES]
         train, truth = train[kept], truth[kept]
     votes, scores = _balanced(truth), []
     for rows in test.split(1024):
-        likeness, nearest = (rows @ train.T).topk(min(NEIGHBOURS, len(train)))
-        weights = (likeness / _VOTE_TEMPERATURE).softmax(1)
+        similarity, nearest = (rows @ train.T).topk(min(NEIGHBOURS, len(train)))
+        weights = (similarity / _VOTE_TEMPERATURE).softmax(1)
         scores.append(torch.einsum("rn,rnc->rc", weights, votes[nearest]))
     return torch.cat(scores)
 

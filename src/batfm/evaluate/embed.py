@@ -1,19 +1,19 @@
 """`embed`: recordings → a Parquet table of embeddings."""
 
-import json
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from batfm.embedding.batching import embed_entries
+from batfm.embedding.embedder import Embedder, Embedding
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job
+from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.models.loading import Model, load
-from batfm.progress import track
-from batfm.storage.atomic import PathLike, atomic_write, output_file
+from batfm.storage.atomic import PathLike, output_file
+from batfm.tables.parquet import EMBEDDING, embedding_column, write_parquet
 
 EMBEDDINGS_VERSION = 1
 _ROWS_A_GROUP = 128
@@ -29,37 +29,39 @@ def embed(
     precision: str = "auto",
     workers: int | None = None,
 ) -> Outcome:
-    """Write a row for each readable recording, with its path as the input gives it."""
-    inputs = Inputs(source)
+    """Write a row for each readable recording, with its path as the input gives it.
+
+    After a kill, the same call resumes.
+
+    Args:
+        model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
+            `random:BACKBONE` or `imagenet:BACKBONE`.
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The Parquet file to write.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
+        precision: `auto`, `bf16` or `fp32`. `auto` is bf16 where the hardware has it.
+        workers: Threads. By default one a core, and more for S3.
+    """
+    inputs = Inputs(source, time_expansion)
     path = output_file(out, (".parquet", ".pq"), inputs.named)
+    job = Job.of_file("embed", inputs, path, workers=workers)
     encoder = load(model, accelerator=accelerator, precision=precision)
     grid = encoder.grid_for(inputs)
-    about = {"format_version": EMBEDDINGS_VERSION, "grid": grid.model_dump()}
-    schema = pa.schema(
-        {
-            "path": pa.string(),
-            "embedding": pa.list_(pa.float32(), encoder.dimensions),
-            "patches": pa.int32(),
-            "has_calls": pa.bool_(),
-        },
-        metadata={"batfm": json.dumps(about)},
-    )
-    count = 0
-    with (
-        open_ledger(ledger_beside(path)) as ledger,
-        atomic_write(path) as file,
-        pq.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as writer,
-    ):
-        results = embed_entries([encoder], inputs, grid, time_expansion, inputs.threads(workers))
-        good = ledger.sift(track(results, "Embedding", len(inputs)), inputs.passed_over)
-        while rows := list(islice(good, _ROWS_A_GROUP)):
-            vectors = np.concatenate([result.vector for _, result in rows])
-            columns = [
-                [entry.fields["path"] for entry, _ in rows],
-                pa.FixedSizeListArray.from_arrays(vectors, encoder.dimensions),
-                [result.patches for _, result in rows],
-                [result.has_calls for _, result in rows],
-            ]
-            writer.write_table(pa.table(columns, schema=schema))
-            count += len(rows)
-    return Outcome(path, count, ledger.count)
+    with job:
+        results = job.sift(Embedder([encoder], grid).run(job, inputs))
+        about = {"format_version": EMBEDDINGS_VERSION, "grid": grid.model_dump()}
+        write_parquet(job.stage(path), _row_groups(results), about)
+    return Outcome(path, job.used, job.skipped)
+
+
+def _row_groups(results: Iterator[tuple[Entry, Embedding]]) -> Iterator[pa.Table]:
+    while rows := list(islice(results, _ROWS_A_GROUP)):
+        yield pa.table(
+            {
+                "path": [entry.fields["path"] for entry, _ in rows],
+                EMBEDDING: embedding_column(np.concatenate([found.vectors for _, found in rows])),
+                "patches": pa.array([found.patches for _, found in rows], pa.int32()),
+                "has_calls": [found.has_calls for _, found in rows],
+            }
+        )

@@ -1,21 +1,19 @@
 """Features of labelled recordings: the encoder's and its baselines', from one reading."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import takewhile
-from pathlib import Path
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from batfm.echolocation.measurements import NAMES, call_parameters
-from batfm.embedding.batching import embed_entries
-from batfm.errors import BadRecording, BatfmError
-from batfm.evaluate.labelled import LabelledSet
-from batfm.manifests.ledger import NothingUsable, open_ledger
+from batfm.echolocation.patches import Patches
+from batfm.embedding.embedder import Embedder, Embedding
+from batfm.errors import BatfmError
+from batfm.evaluate.tasks import ProbeSet
+from batfm.manifests.manifest import Entry
 from batfm.models.encoder import Encoder
 from batfm.models.loading import baseline
-from batfm.progress import track
+from batfm.spectrogram.source import Source
 
 ENCODER, CALL_PARAMETERS = "encoder", "call_parameters"
 
@@ -40,37 +38,35 @@ def baseline_encoders(encoder: Encoder) -> tuple[dict[str, Encoder], dict[str, s
     return found, missing
 
 
-def features_of(
-    encoder: Encoder,
-    baselines: dict[str, Encoder],
-    labelled: LabelledSet,
-    ledger_path: Path,
-    time_expansion: float | None = None,
-    share: slice = slice(None),
-    should_stop: Callable[[], bool] = bool,
-) -> Features:
+def probe_embedder(
+    encoder: Encoder, baselines: dict[str, Encoder], probed: ProbeSet, uses_cache: bool
+) -> Embedder:
     """With any `baselines`, call parameters are measured too."""
-    count, inputs = len(labelled.positions), labelled.inputs
-    encoders, grid = {ENCODER: encoder, **baselines}, encoder.grid_for(inputs)
-    sets = {name: np.zeros((count, encoder.dimensions), np.float32) for name in encoders}
+    measure = _call_parameters if baselines else None
+    encoders, grid = [encoder, *baselines.values()], encoder.grid_for(probed.inputs)
+    return Embedder(encoders, grid, measure, uses_cache=uses_cache)
+
+
+def features_of(
+    results: Iterable[tuple[Entry, Embedding]],
+    probed: ProbeSet,
+    dimensions: int,
+    baselines: Collection[str],
+) -> Features:
+    """Sort the `results` of a `probe_embedder` into tables."""
+    count, names = len(probed.entries), [ENCODER, *baselines]
+    sets = {name: np.zeros((count, dimensions), np.float32) for name in names}
     if baselines:
         sets[CALL_PARAMETERS] = np.zeros((count, len(NAMES)), np.float32)
     found = Features(sets, np.zeros((count, 2), np.uint64), np.zeros(count, np.uint8))
-    rows = range(count)[share]
-    entries = takewhile(lambda _: not should_stop(), inputs.take(labelled.positions[share]))
-    measure = partial(call_parameters, grid=grid) if baselines else None
-    results = embed_entries(
-        list(encoders.values()), entries, grid, time_expansion, inputs.threads(None), measure
-    )
-    with open_ledger(ledger_path) as ledger:
-        for (entry, result), row in zip(track(results, "Probing", len(rows)), rows, strict=False):
-            if isinstance(result, BadRecording):
-                ledger.add(entry.path, result)
-                continue
-            vectors = [*np.split(result.vector, len(encoders)), result.measured]
-            for table, vector in zip(sets.values(), vectors, strict=False):
-                table[row] = vector
-            found.identities[row], found.usable[row] = result.identity, 1
-        if ledger.count == count:
-            raise NothingUsable.of(count, ledger.first)
+    row_of = {entry.path: row for row, entry in enumerate(probed.entries)}
+    for entry, embedding in results:
+        row, vectors = row_of[entry.path], np.split(embedding.vectors[0], len(names))
+        for table, vector in zip(sets.values(), [*vectors, embedding.measured], strict=False):
+            table[row] = vector
+        found.identities[row], found.usable[row] = embedding.identity, 1
     return found
+
+
+def _call_parameters(source: Source, patches: Patches) -> np.ndarray:
+    return call_parameters(patches, source.grid)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from batfm.evaluate.classifiers import directions, few_shot, linear, neighbours, standardised
-from batfm.evaluate.tally import Guesses, Tally
+from batfm.evaluate.scorecard import PredictedLabels, Scorecard
 
 SHOTS = (1, 5, 35)
 EPISODES = 10
@@ -43,33 +43,43 @@ class Task:
         return len(tested) >= 2
 
 
-def linear_tally(features: np.ndarray, task: Task, folds: int) -> Tally:
-    return _tallies(features, task, folds, linear_only=True)["linear"]
+def linear_scorecard(features: np.ndarray, task: Task, folds: int) -> Scorecard:
+    return _scorecards(features, task, folds, linear_only=True)["linear"]
 
 
-def score(features: np.ndarray, task: Task, folds: int) -> tuple[dict[str, Any], Tally]:
-    """The linear scores, with `knn` and `few_shot` inside them; and the linear tally."""
-    tallies = _tallies(features, task, folds, linear_only=False)
+def score(features: np.ndarray, task: Task, folds: int) -> tuple[dict[str, Any], Scorecard]:
+    """The linear scores, with `knn` and `few_shot` inside them; and the linear scorecard."""
+    scorecards = _scorecards(features, task, folds, linear_only=False)
     counts = np.array([task.truth[train].sum(0) for train, _, _ in task.splits(folds)])
     fewest = np.where(counts > 0, counts, np.inf).min(0)
     by_shots: dict[str, Any] = {}
     for shots in SHOTS:
         short = [name for name, n in zip(task.classes, fewest, strict=True) if n < shots]
-        by_shots[str(shots)] = tallies[str(shots)].summary() | {"short_classes": short}
-    scores = tallies["linear"].details() | {"knn": tallies["knn"].details(), "few_shot": by_shots}
-    return scores, tallies["linear"]
+        by_shots[str(shots)] = scorecards[str(shots)].summary() | {"short_classes": short}
+    scores = scorecards["linear"].details() | {
+        "knn": scorecards["knn"].details(),
+        "few_shot": by_shots,
+    }
+    return scores, scorecards["linear"]
 
 
-def _tallies(features: np.ndarray, task: Task, folds: int, linear_only: bool) -> dict[str, Tally]:
+def _scorecards(
+    features: np.ndarray, task: Task, folds: int, linear_only: bool
+) -> dict[str, Scorecard]:
     """Test each fold on classifiers fitted to the rest, and pool the results."""
     parts = defaultdict(list)
     for train, test, known in task.splits(folds):
         seen, unseen = standardised(features[train], features[test])
         truth, wanted = torch.from_numpy(task.truth[train][:, known]), task.truth[test][:, known]
         for name, scores in _classify(seen, truth, unseen, linear_only):
-            found = Guesses.of(scores.numpy(), wanted, test)
-            parts[name].append(found._replace(true=known[found.true], guess=known[found.guess]))
-    return {name: Tally(Guesses.pooled(p), task.groups, task.classes) for name, p in parts.items()}
+            found = PredictedLabels.of(scores.numpy(), wanted, test)
+            parts[name].append(
+                found._replace(true=known[found.true], predicted=known[found.predicted])
+            )
+    return {
+        name: Scorecard(PredictedLabels.pooled(p), task.groups, task.classes)
+        for name, p in parts.items()
+    }
 
 
 def _classify(

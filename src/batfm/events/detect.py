@@ -1,21 +1,21 @@
 """`detect`: the onset, offset and class of each event, in recordings of any length."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
-from batfm.errors import BadRecording
-from batfm.events.detector import MARGIN, Detector
+from batfm.events.detector import DETECTOR_NAME, Detector
 from batfm.labels.events import Event, check_threshold
-from batfm.labels.selections import Named, folder_beside, named, write_selections
+from batfm.labels.selections import SelectionFiles
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job, Step
 from batfm.manifests.outcome import Outcome
 from batfm.models.hardware import pick_device
-from batfm.parallel import map_recordings
-from batfm.progress import track
-from batfm.spectrogram.source import Heard, listen
+from batfm.spectrogram.source import Header
 from batfm.storage.atomic import PathLike, local, output_file
+from batfm.storage.checksums import file_facts
 from batfm.tables.writing import write_csv
+
+_TITLES = ("path", "start_s", "end_s", "label", "probability")
 
 
 @dataclass(frozen=True)
@@ -33,35 +33,32 @@ def detect(
     accelerator: str = "auto",
     workers: int | None = None,
 ) -> Detections:
-    """Write a row an event to `out`, and Raven and Audacity files beside it."""
+    """Write each event's onset, offset, class and probability.
+
+    After a kill, the same call resumes.
+
+    Args:
+        detector: The folder that `finetune` wrote.
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The CSV file to write. A folder of Raven and Audacity files goes beside it.
+        threshold: The lowest probability that counts.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
+        workers: Threads. By default one a core, and more for S3.
+    """
     check_threshold(threshold)
-    inputs, network = Inputs(source), Detector.read(local(detector)).to(pick_device(accelerator))
+    inputs, device = Inputs(source, time_expansion), pick_device(accelerator)
     path = output_file(out, (".csv",), inputs.named)
-    results = detections(network, named(inputs), threshold, time_expansion, inputs.threads(workers))
-    recordings = count = 0
-    with (
-        open_ledger(ledger_beside(path)) as ledger,
-        write_csv(path, ("path", "start_s", "end_s", "label", "probability")) as add,
-    ):
-        good = ledger.sift(track(results, "Detecting", len(inputs)), inputs.passed_over)
-        for item, (heard, events) in good:
+    job = Job.of_file("detect", inputs, path, workers=workers)
+    network, count = Detector.read(local(detector)).to(device), 0
+    settings = file_facts(local(detector) / DETECTOR_NAME), threshold, device.type
+    work = partial(network.detect, threshold=threshold)
+    step = Step("Detecting", work, tuple[Header, list[Event]], settings)
+    selections = SelectionFiles.beside(job.outputs, path)
+    with job, write_csv(job.stage(path), _TITLES) as add:
+        for entry, (header, events) in job.run(step, inputs):
             for e in events:
-                add(item.entry.fields["path"], e.start_s, e.end_s, e.label, e.probability)
-            write_selections(folder_beside(path), item.stem, heard, events)
-            recordings, count = recordings + 1, count + len(events)
-    return Detections(path, recordings, ledger.count, count)
-
-
-def detections(
-    detector: Detector,
-    items: Iterable[Named],
-    threshold: float,
-    time_expansion: float | None,
-    workers: int | None,
-) -> Iterator[tuple[Named, tuple[Heard, list[Event]] | BadRecording]]:
-    def work(item: Named) -> tuple[Heard, list[Event]]:
-        with listen(item.entry, detector.grid, MARGIN, time_expansion) as (heard, stretches):
-            events = detector.events(stretches)
-            return heard, [event for event in events if (event.probability or 0) >= threshold]
-
-    return map_recordings(work, items, workers)
+                add(entry.fields["path"], e.start_s, e.end_s, e.label, e.probability)
+            selections.write(entry, header, events)
+            count += len(events)
+    return Detections(path, job.used, job.skipped, count)

@@ -14,13 +14,13 @@ from batfm.config.sections import Section
 from batfm.echolocation.strength import call_strength
 from batfm.errors import BatfmError
 from batfm.labels.events import Event
+from batfm.manifests.manifest import Entry
 from batfm.models.encoder import Encoder, ModelConfig
-from batfm.models.loading import unweighted
+from batfm.models.loading import empty_encoder
 from batfm.models.packed import read_packed, write_packed
 from batfm.spectrogram.grid import SIZE, Grid
-from batfm.spectrogram.source import Stretch
+from batfm.spectrogram.source import Header, Segment, open_audio
 
-DETECTOR_VERSION = 1
 DETECTOR_NAME = "detector.safetensors"
 MARGIN = 2 * SIZE
 _AUDIBLE = 0.9  # of a call's strength; noise alone stays under it, and is never shown
@@ -74,10 +74,15 @@ class Detector(nn.Module):
     def _stretched(self, series: Tensor) -> Tensor:
         return interpolate(series, self.columns, mode="linear")
 
-    def events(self, stretches: Iterable[Stretch]) -> Iterator[Event]:
-        """Runs that meet at a stretch's border, or nearly meet anywhere, are one event."""
+    def detect(self, entry: Entry, threshold: float) -> tuple[Header, list[Event]]:
+        with open_audio(entry, self.grid) as source:
+            events = self._events(source.segments(MARGIN))
+            return source.header, [e for e in events if (e.probability or 0) >= threshold]
+
+    def _events(self, segments: Iterable[Segment]) -> Iterator[Event]:
+        """Runs that meet at a segment's border, or nearly meet anywhere, are one event."""
         current = None
-        for run in (run for stretch in stretches for run in self._runs(stretch)):
+        for run in (run for segment in segments for run in self._runs(segment)):
             kind = run.votes.argmax()
             gap = self.config.bridges[kind] if current and current.votes.argmax() == kind else 0
             if current and run.first - current.stop <= gap:
@@ -91,15 +96,15 @@ class Detector(nn.Module):
 
     def _event(self, run: _Run) -> Event:
         kind, hop_s = int(run.votes.argmax()), self.grid.hop_s
-        # Focal loss leaves doubtful sounds near a half. Squared, a half is the best threshold.
+        # Focal loss leaves uncertain sounds near a half. Squared, a half is the best threshold.
         probability = (run.peak * float(run.votes[kind] / run.votes.sum())) ** 2
         start_s, end_s = (max(column - 0.5, 0) * hop_s for column in (run.first, run.stop))
         return Event(start_s, end_s, self.config.classes[kind], probability=probability)
 
     @torch.inference_mode()
-    def _runs(self, stretch: Stretch) -> Iterator[_Run]:
+    def _runs(self, segment: Segment) -> Iterator[_Run]:
         width, hop = self.columns, self.columns // 2
-        windows, starts, is_audible = tiles(stretch, self.grid, width, hop)
+        windows, starts, is_audible = tiles(segment, self.grid, width, hop)
         taper = np.hanning(width + 2)[1:-1].astype(np.float32)
         totals = np.zeros(
             (2 + len(self.config.classes), starts[-1] + width - starts[0]), np.float32
@@ -115,37 +120,37 @@ class Detector(nn.Module):
             shares = torch.cat([on, on * kinds.softmax(1)], 1).cpu().numpy() * taper
             for start, share in zip(starts[chosen] - starts[0], shares, strict=False):
                 totals[1:, start : start + width] += share
-        own = totals[:, stretch.own.start - starts[0] : stretch.own.stop - starts[0]]
-        on, votes, at = own[1] / own[0], own[2:], stretch.own.start
+        own = totals[:, segment.own.start - starts[0] : segment.own.stop - starts[0]]
+        on, votes, at = own[1] / own[0], own[2:], segment.own.start
         edges = np.flatnonzero(np.diff(on > _ON, prepend=False, append=False)).reshape(-1, 2)
         for first, stop in edges.tolist():
             yield _Run(
                 at + first, at + stop, float(on[first:stop].max()), votes[:, first:stop].sum(1)
             )
 
-    def write(self, folder: Path) -> None:
-        write_packed(folder / DETECTOR_NAME, DETECTOR_VERSION, self.config, self.state_dict())
+    def write(self, path: Path) -> None:
+        write_packed(path, self.config, self.state_dict())
 
     @classmethod
     def read(cls, folder: Path) -> "Detector":
         if not (path := folder / DETECTOR_NAME).is_file():
             raise BatfmError(f"{folder}: no detector here; `batfm finetune` makes one")
-        with read_packed(path, DETECTOR_VERSION, DetectorConfig) as (config, tensors):
-            detector = cls(unweighted(config.model, config.grid), config)
+        with read_packed(path, DetectorConfig) as (config, tensors):
+            detector = cls(empty_encoder(config.model, config.grid), config)
             detector.load_state_dict(tensors)
         return detector.eval()
 
 
 def tiles(
-    stretch: Stretch, grid: Grid, width: int, hop: int
+    segment: Segment, grid: Grid, width: int, hop: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (SIZE, width) windows that touch a stretch's own columns, their starts, and which sound.
+    """The (SIZE, width) windows that touch a segment's own columns, their starts, and which sound.
 
-    Starts are multiples of `hop` in the whole recording, so they do not depend on the stretches.
+    Starts are multiples of `hop` in the whole recording, so they do not depend on the segments.
     """
-    starts = np.arange((stretch.own.start - width) // hop * hop + hop, stretch.own.stop, hop)
-    picture = np.pad(stretch.picture, ((width, width), (0, 0))).T[::-1]
-    places = slice(starts[0] - stretch.offset + width, starts[-1] - stretch.offset + width + 1, hop)
-    strongest = sliding_window_view(call_strength(picture, grid), width)[places].max(1)
-    windows = sliding_window_view(picture, width, 1)[:, places].transpose(1, 0, 2)
+    starts = np.arange((segment.own.start - width) // hop * hop + hop, segment.own.stop, hop)
+    pixels = np.pad(segment.pixels, ((0, 0), (width, width)))
+    places = slice(starts[0] - segment.offset + width, starts[-1] - segment.offset + width + 1, hop)
+    strongest = sliding_window_view(call_strength(pixels, grid), width)[places].max(1)
+    windows = sliding_window_view(pixels, width, 1)[:, places].transpose(1, 0, 2)
     return windows, starts, strongest >= _AUDIBLE

@@ -52,24 +52,24 @@ def train_detector(
         [np.array([*(classes.index(e.label) for e in x.events), NO_EVENT])[x.owners] for x in found]
     )
     main = kinds.max(1) + 1
-    chances = np.bincount(main)[main] ** -0.5
+    weights = np.bincount(main)[main] ** -0.5
     rng, views, columns = np.random.default_rng(seed), SpectrogramDualView(_VIEWS), detector.columns
     optimizer = build_optimizer(detector, _OPTIMIZER, None)
     keep_freed_memory()
     for step in track(range(steps), "Fine-tuning", steps):
-        rows = rng.choice(len(windows), _BATCH, p=chances / chances.sum())
+        rows = rng.choice(len(windows), _BATCH, p=weights / weights.sum())
         starts = rng.integers(kinds.shape[1] - columns + 1, size=_BATCH)
         crops = np.stack(
             [windows[r][:, s : s + columns] for r, s in zip(rows, starts, strict=True)]
         )
-        answers = kinds[rows[:, None], starts[:, None] + np.arange(columns)]
-        arrays = crops, pack(views.draws(crops.shape, (seed, step), 0, 1)[0]), answers
+        targets = kinds[rows[:, None], starts[:, None] + np.arange(columns)]
+        arrays = crops, pack(views.draws(crops.shape, (seed, step), 0, 1)[0]), targets
         pixels, draws, truth = (torch.from_numpy(array).to(encoder.device) for array in arrays)
-        presence, guesses = detector(views.view(pixels, draws))
+        presence, class_logits = detector(views.view(pixels, draws))
         is_on = (truth != NO_EVENT).float()
-        naming = cross_entropy(guesses, truth, ignore_index=NO_EVENT, reduction="none")
+        class_loss = cross_entropy(class_logits, truth, ignore_index=NO_EVENT, reduction="none")
         loss = 8 * sigmoid_focal_loss(presence, is_on, alpha=0.6, gamma=1, reduction="mean")
-        loss = loss + (naming.sum(1) / is_on.sum(1).clamp(min=1)).mean()
+        loss = loss + (class_loss.sum(1) / is_on.sum(1).clamp(min=1)).mean()
         set_learning_rate(optimizer, learning_rate(_OPTIMIZER, step, steps))
         optimizer.zero_grad()
         loss.backward()

@@ -102,7 +102,7 @@ def check_bias(
         for a in found.values()
         if a.is_followed and a is not recorder
     ]:
-        details.append(f"Clusters {'also ' * is_biased}follow: {', '.join(others)}.")
+        details.append(f"Clusters {'also ' if is_biased else ''}follow: {', '.join(others)}.")
     is_told = recorder and (is_biased or recorder.recordings >= _FEWEST)
     return list(found.values()), Verdict(is_biased if is_told else None, headline, details)
 

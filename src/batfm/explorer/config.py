@@ -22,18 +22,18 @@ def _listed(value: object) -> object:
 _LISTED = BeforeValidator(_listed)
 
 
-class Step(Section):
+class StepConfig(Section):
     enabled: bool = True
 
 
-class MapConfig(Step):
+class MapConfig(StepConfig):
     neighbours: Annotated[int, Field(ge=2, le=100)] = 15
     """UMAP's. More show the broad layout, and fewer the fine one."""
     min_distance: Annotated[float, Field(ge=0, le=1)] = 0.1
     """UMAP's. Less packs the points more tightly."""
 
 
-class ClustersConfig(Step):
+class ClustersConfig(StepConfig):
     method: Literal["hdbscan", "gmm"] = "hdbscan"
     """`hdbscan` leaves stragglers out; `gmm`, a Gaussian mixture, gives every chunk a cluster."""
     min_size: Annotated[int, Field(ge=2)] | None = None
@@ -42,17 +42,17 @@ class ClustersConfig(Step):
     """The mixture's components. By default, the number with the best BIC."""
 
 
-class BiasConfig(Step):
+class BiasConfig(StepConfig):
     keys: Annotated[tuple[str, ...], _LISTED] = ()
     """Manifest keys to test, besides site, recorder, hour and label."""
 
 
-class EgciConfig(Step):
+class EgciConfig(StepConfig):
     lag: Annotated[int, Field(ge=2, le=2048)] = LAG
     """In samples."""
 
 
-class TemplatesConfig(Step):
+class TemplatesConfig(StepConfig):
     examples: Annotated[tuple[Location, ...], _LISTED] = ()
     """Recordings, folders or manifests. Each recording gives its loudest call."""
     boxes: Location | None = None
@@ -61,12 +61,12 @@ class TemplatesConfig(Step):
     """The lowest correlation that is a hit."""
 
 
-class OutsideConfig(Step):
+class OutsideConfig(StepConfig):
     tables: Annotated[tuple[Location, ...], _LISTED] = ()
     """Other classifiers' tables, annotation files, or folders of those."""
 
 
-class LinksConfig(Step):
+class LinksConfig(StepConfig):
     steps: PositiveInt = 150
     """Of the graph transformer's training."""
 
@@ -84,15 +84,16 @@ class ExploreConfig(Section):
     egci: EgciConfig = EgciConfig()
     templates: TemplatesConfig = TemplatesConfig()
     outside: OutsideConfig = OutsideConfig()
-    graph: Step = Step()
+    graph: StepConfig = StepConfig()
     links: LinksConfig = LinksConfig()
 
 
 def load_config(config: PathLike | None, *overrides: str | Mapping[str, Any]) -> ExploreConfig:
-    steps = [name for name, value in ExploreConfig() if isinstance(value, Step)]
+    steps = [name for name, value in ExploreConfig() if isinstance(value, StepConfig)]
+    layers = [layer.settings for layer in read_layers(config)] if config else []
     settings = {
         f"{key}.enabled" if key in steps and value is not None else key: value
-        for layer in (*(read_layers(config) if config else ()), merge_overrides(overrides))
+        for layer in (*layers, merge_overrides(overrides))
         for key, value in layer.items()
     }
     return build(ExploreConfig, settings)

@@ -19,7 +19,12 @@ class Complexity(NamedTuple):
 
 
 def egci(samples: np.ndarray, lag: int = LAG) -> Complexity:
-    """From the autocorrelation at lags 0 to `lag`. NaN for silence, or under two lags of sound."""
+    """The entropy and EGCI of a sound. Both are NaN for silence, or under two lags of sound.
+
+    Args:
+        samples: Of one channel.
+        lag: The autocorrelation is taken at lags from 0 to this, in samples.
+    """
     if lag < 2 or np.ndim(samples) != 1:
         raise BatfmError("EGCI takes the samples of one channel, and a lag of 2 or more")
     if len(samples) < 2 * lag or np.ptp(samples) == 0:

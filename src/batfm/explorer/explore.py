@@ -1,24 +1,20 @@
 """`explore`: what is in an archive, and whether its structure is biology or equipment."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from batfm.errors import BatfmError, did_you_mean, needing_extra
 from batfm.explorer.config import ExploreConfig, load_config
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import LEDGER_NAME, Ledger, NothingUsable, open_ledger
+from batfm.manifests.job import Job
 from batfm.manifests.outcome import Outcome
 from batfm.matching.templates import read_templates
+from batfm.models.encoder import Encoder
 from batfm.models.loading import Model, load
-from batfm.spectrogram.grid import Grid
+from batfm.spectrogram.grid import BATS, Grid
 from batfm.storage.atomic import PathLike, local, output_file, write_json
-from batfm.storage.cache import Cache
-from batfm.storage.lock import sole_writer
-from batfm.storage.versioned import read_versioned
 
 with needing_extra("explore", "batfm explore"):
     for _name in ("umap", "torch_geometric"):  # slow to import, so only where they are used
@@ -26,10 +22,10 @@ with needing_extra("explore", "batfm explore"):
             raise ImportError(f"No module named {_name!r}")
     import pandas as pd
 
-    from batfm.explorer.chunks import Archive, Failures
+    from batfm.explorer.audio_steps import AudioSteps
+    from batfm.explorer.chunks import Archive
     from batfm.explorer.findings import Findings
-    from batfm.explorer.listening import Listening
-    from batfm.explorer.outputs import EXPLORE_VERSION, MANIFEST_NAME, write_outputs
+    from batfm.explorer.outputs import EXPLORE_VERSION, FILE_NAMES, MANIFEST_NAME, write_outputs
     from batfm.explorer.outside import read_outside
     from batfm.explorer.report import write_report
 
@@ -50,23 +46,32 @@ def explore(
     time_expansion: float | None = None,
     accelerator: str = "auto",
 ) -> Exploration:
-    """Write `report.html` and Parquet tables to the folder `out`. A rerun reuses what it can.
+    """Map and cluster an archive, check for recorder bias, and write one report.
 
-    An override is `"key=value"`, or a mapping of such keys to values.
+    A rerun does only what a change or a kill left undone.
+
+    Args:
+        model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
+            `random:BACKBONE` or `imagenet:BACKBONE`.
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The folder for `report.html` and the Parquet tables.
+        overrides: Each `"key=value"`, or a mapping of such keys to values.
+        config: A YAML file of settings. docs/explore.md lists them.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
     """
     settings, folder = load_config(config, *overrides), local(out)
-    inputs = Inputs(source, exclude=folder)
+    inputs = Inputs(source, time_expansion, exclude=folder)
     output_file(folder / MANIFEST_NAME, (".jsonl",), inputs.named)
-    with sole_writer(folder), closing(Cache(folder / "cache" / "explore-1.sqlite")) as cache:
-        summary_file = folder / _SUMMARY_NAME
-        earlier = read_versioned(summary_file, EXPLORE_VERSION) if summary_file.exists() else {}
-        with open_ledger(folder / LEDGER_NAME) as ledger:
-            found = _listen(model, inputs, settings, cache, ledger, time_expansion, accelerator)
+    names, journal = (
+        (_SUMMARY_NAME, "report.html", *FILE_NAMES),
+        folder / "cache" / "explore-1.sqlite",
+    )
+    with Job.of_folder("explore", inputs, folder, *names, kept_journal=journal) as job:
+        found = _read_archive(job, load(model, accelerator=accelerator), inputs, settings)
         _analyse(found)
-        files = write_outputs(found, folder)
-        write_report(found, folder / "report.html", files, ledger.count)
-        for name in set(earlier.get("files", ())) - set(files):  # of steps that are now off
-            (folder / Path(name).name).unlink(missing_ok=True)
+        files = write_outputs(found, job.outputs)
+        write_report(found, job.stage(folder / "report.html"), files, job.skipped)
         summary = {
             "format_version": EXPLORE_VERSION,
             "config": settings.model_dump(),
@@ -78,48 +83,37 @@ def explore(
             "notes": found.notes,
             "files": files,
         }
-        write_json(summary_file, summary)
-    return Exploration(folder, len(found.recordings), ledger.count, summary)
+        write_json(job.stage(folder / _SUMMARY_NAME), summary)
+    return Exploration(folder, len(found.recordings), job.skipped, summary)
 
 
-def _listen(
-    model: Model,
-    inputs: Inputs,
-    config: ExploreConfig,
-    cache: Cache,
-    ledger: Ledger,
-    time_expansion: float | None,
-    accelerator: str,
-) -> Findings:
+def _read_archive(job: Job, encoder: Encoder, inputs: Inputs, config: ExploreConfig) -> Findings:
     """What the user gave is checked first, and the long steps come last."""
-    encoder = load(model, accelerator=accelerator)
-    own_grid = encoder.grid_for(inputs)
-    grid = own_grid if isinstance(own_grid, Grid) else Grid()
-    time_expansion, wanted = time_expansion or grid.assumed_expansion, config.templates
-    has_examples = wanted.enabled and wanted.examples
-    templates = (
-        read_templates(wanted.examples, wanted.boxes, grid, time_expansion) if has_examples else []
-    )
-    archive = Archive.read(inputs, config.chunk_s, time_expansion, ledger)
+    own_grid, wanted, templates = encoder.grid_for(inputs), config.templates, []
+    grid = own_grid if isinstance(own_grid, Grid) else BATS
+    if wanted.enabled and wanted.examples:
+        templates = read_templates(
+            Inputs(wanted.examples, inputs.time_expansion), wanted.boxes, grid
+        )
+    archive = Archive.read(job, inputs, config.target, config.chunk_s, grid)
     keys = archive.keys(config.target)
     if absent := sorted({config.target, *config.bias.keys} - {"label", *keys}):
         raise BatfmError(f"no recording has the key {absent[0]!r}.{did_you_mean(absent[0], keys)}")
     tables = config.outside.tables if config.outside.enabled else ()
     outside = read_outside(tables, inputs, archive) if tables else None
 
-    listening = Listening(archive, cache, Failures(), inputs.threads(None))
+    steps = AudioSteps(job, archive, grid)
     embeds = config.map.enabled or config.clusters.enabled or config.links.enabled
-    embeddings = listening.embeddings(encoder, own_grid) if embeds else None
+    embeddings = steps.embeddings(encoder, own_grid) if embeds else None
     chunks = pd.DataFrame(archive.chunks).astype({"start_s": float, "end_s": float})
     if config.egci.enabled:
-        chunks[["entropy", "egci"]] = listening.complexities(config.egci.lag)
-    hits = listening.hits(templates, wanted.threshold, grid) if templates else None
-    for number, cause in sorted(listening.failures.items()):
-        ledger.add(archive.recordings[number].entry.path, cause)
-    if (keys := keys.drop(index=list(listening.failures))).empty:
-        raise NothingUsable.of(ledger.count, ledger.first)
+        chunks[["entropy", "egci"]] = steps.complexities(config.egci.lag)
+    hits = steps.hits(templates, wanted.threshold) if templates else None
+    job.check_some_used()
 
-    found = Findings(config, archive, cache, keys, chunks[chunks.recording.isin(keys.index)].copy())
+    keys = keys.drop(index=list(steps.failed))
+    chunks = chunks[chunks.recording.isin(keys.index)].copy()
+    found = Findings(config, archive, job.journal, keys, chunks)
     if embeddings:
         found.add_embeddings(embeddings)
     if hits:

@@ -10,16 +10,20 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from batfm.evaluate.labelled import TooFewLabels
 from batfm.explorer import mapping
+from batfm.explorer.audio_steps import Embeddings
 from batfm.explorer.bias import RECORDER, SITE, Association, Verdict, check_bias
 from batfm.explorer.chunks import Archive
 from batfm.explorer.config import ExploreConfig
 from batfm.explorer.graph import SPECIES, Edges, edges_of
 from batfm.explorer.links import predict_links
-from batfm.explorer.listening import Embeddings
 from batfm.explorer.outside import by_chunk
-from batfm.matching.templates import Hit, Template
+from batfm.labels.labelled import TooFewLabels
+from batfm.manifests.groups import group_of
+from batfm.manifests.manifest import Entry
+from batfm.manifests.times import time_or_none
+from batfm.matching.correlation import Hit
+from batfm.matching.templates import Template
 from batfm.storage.cache import Cache, cache_key
 
 _EXAMPLES = 6
@@ -113,22 +117,26 @@ class Findings:
             for kind, e in graph.items()
         ]
 
+        groups = np.array(list(map(_group, self.archive.described)))
+
         def work() -> bytes:
             whole, reduced = (self._by_recording(values) for values in (vectors, self.points))
             return orjson.dumps(
-                predict_links(whole, reduced, graph, config.links.steps, config.seed)
+                predict_links(whole, reduced, graph, groups, config.links.steps, config.seed)
             )
 
         try:
             self.links = orjson.loads(
-                self.cache.remembered(cache_key(self._digest, shape, config.links), work)
+                self.cache.remembered(
+                    cache_key(self._digest, shape, groups.tolist(), config.links), work
+                )
             )
         except TooFewLabels as error:
             self.notes.append(str(error))
 
     def _describe_clusters(self) -> None:
         chunks, keys = self.chunks, self.recordings
-        found = _commonest(chunks[self._telling() & (chunks.cluster >= 0)], "cluster")
+        found = _commonest(chunks[self._is_representative() & (chunks.cluster >= 0)], "cluster")
         self.recording_clusters = found.reindex(keys.index).astype("Int64")
         for number, members in sorted(chunks.groupby("cluster").indices.items()):
             recordings = chunks.recording.iloc[members].unique()
@@ -145,15 +153,15 @@ class Findings:
             typical = mapping.typical(self.points, members, chunks.recording.to_numpy(), _EXAMPLES)
             self.clusters.append(row | {"typical": typical})
 
-    def _telling(self) -> pd.Series:
+    def _is_representative(self) -> pd.Series:
         """A recording is known by its chunks with calls, if it has any."""
         return self.chunks.has_calls | ~self.chunks.groupby("recording").has_calls.transform("any")
 
     def _by_recording(self, values: np.ndarray) -> np.ndarray:
-        means = np.zeros((len(self.archive.recordings), values.shape[1]), values.dtype)
-        is_telling = self._telling().to_numpy()
+        means = np.zeros((len(self.archive.entries), values.shape[1]), values.dtype)
+        is_representative = self._is_representative().to_numpy()
         for recording, rows in self.chunks.groupby("recording").indices.items():
-            means[recording] = values[rows[is_telling[rows]]].mean(0, dtype=np.float32)
+            means[recording] = values[rows[is_representative[rows]]].mean(0, dtype=np.float32)
         return means
 
     def _array(self, settings: object, work: Callable[[], np.ndarray]) -> np.ndarray:
@@ -166,6 +174,11 @@ class Findings:
         )
         self.cache.flush()
         return array
+
+
+def _group(entry: Entry) -> str:
+    """A time that cannot be read does not stop an exploration."""
+    return group_of(entry if time_or_none(entry.get("time")) else entry.updated({"time": None}))
 
 
 def _commonest(chunks: pd.DataFrame, column: str) -> pd.Series:

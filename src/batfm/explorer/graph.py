@@ -1,14 +1,12 @@
 """The knowledge graph: recordings, and all that each is linked to."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from batfm.reports.pages import xml_templates
 from batfm.storage.atomic import atomic_write
-from batfm.taxa.codes import is_unidentified
 
 SPECIES = "species"
 _RELATIONS = {
@@ -19,7 +17,6 @@ _RELATIONS = {
     "template": "matches",
     SPECIES: "holds",
 }
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,6 @@ def edges_of(links: dict[str, pd.Series]) -> dict[str, Edges]:
     graph = {}
     for kind, series in links.items():
         named = series.dropna().astype(str)
-        named = named[~named.map(is_unidentified).astype(bool)] if kind == SPECIES else named
         if len(named):
             nodes, names = pd.factorize(named, sort=True)
             pairs = pd.DataFrame({"recording": named.index, "node": nodes})
@@ -44,13 +40,7 @@ def edges_of(links: dict[str, pd.Series]) -> dict[str, Edges]:
 
 
 def write_graphml(path: Path, paths: pd.Series, graph: dict[str, Edges]) -> None:
-    pages = Environment(
-        loader=PackageLoader("batfm.explorer"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: _NOT_XML.sub("\ufffd", value) if isinstance(value, str) else value,
-        trim_blocks=True,
-    )
+    pages = xml_templates("batfm.explorer").overlay(trim_blocks=True)
     with atomic_write(path) as file:
         template = pages.get_template("graph.graphml")
         template.stream(paths=paths, graph=graph, relations=_RELATIONS).dump(file, "utf-8")

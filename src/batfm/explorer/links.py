@@ -8,20 +8,28 @@ from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
 from batfm.evaluate.classifiers import linear, standardised
-from batfm.evaluate.labelled import TooFewLabels
-from batfm.evaluate.tally import Guesses, Tally
+from batfm.evaluate.scorecard import PredictedLabels, Scorecard
 from batfm.explorer.graph import SPECIES, Edges
+from batfm.labels.folds import cross_validation
+from batfm.labels.labelled import TooFewLabels
 
 TRANSFORMER, PROBE, SITE_FREQUENCY = "graph transformer", "linear probe", "site frequency"
 FEWEST_LABELLED, MAX_SPECIES = 30, 300
-_HELD_OUT = 0.25
 _MOST_PROBED = 20_000
 
 
 def predict_links(
-    vectors: np.ndarray, points: np.ndarray, graph: dict[str, Edges], steps: int, seed: int
+    vectors: np.ndarray,
+    points: np.ndarray,
+    graph: dict[str, Edges],
+    groups: np.ndarray,
+    steps: int,
+    seed: int,
 ) -> dict[str, Any]:
-    """`vectors` and `points` are each recording's embedding, whole and reduced."""
+    """`vectors` and `points` are each recording's embedding, whole and reduced.
+
+    The links of a fifth of the labelled recordings are held out, in whole `groups` if they can be.
+    """
     species = graph.get(SPECIES)
     labelled = np.unique(species.table.recording) if species else np.empty(0, int)
     if not species or not 2 <= len(species.names) <= MAX_SPECIES or len(labelled) < FEWEST_LABELLED:
@@ -33,9 +41,10 @@ def predict_links(
 
     truth = np.zeros((len(points), len(species.names)), bool)
     truth[species.table.recording, species.table.node] = True
-    held, known = np.split(
-        np.random.default_rng(seed).permutation(labelled), [round(_HELD_OUT * len(labelled))]
-    )
+    split = cross_validation(truth[labelled], groups[labelled], labelled)
+    held, known = labelled[split.folds == 0], labelled[split.folds > 0]
+    known = np.random.default_rng(seed).permutation(known)
+    units = groups[held] if split.is_grouped else held
     missing = np.setdiff1d(np.flatnonzero(vectors.any(1)), labelled)
     wanted, tested = np.concatenate([held, missing]), truth[held]
     truth[held] = False
@@ -46,14 +55,16 @@ def predict_links(
         PROBE: _probe(vectors, truth, known[:_MOST_PROBED], wanted),
         SITE_FREQUENCY: _site_frequency(graph.get("site"), truth, wanted),
     }
-    tallies = {
-        name: Tally(
-            Guesses.of(found[: len(held)], tested, np.arange(len(held))), held, species.names
+    scorecards = {
+        name: Scorecard(
+            PredictedLabels.of(found[: len(held)], tested, np.arange(len(held))),
+            units,
+            species.names,
         )
         for name, found in scores.items()
     }
     rows = [
-        {"model": name, "held_out_links": int(tested.sum()), **tallies[name].summary()}
+        {"model": name, "held_out_links": int(tested.sum()), **scorecards[name].summary()}
         | {
             "average_precision": float(
                 average_precision_score(tested.ravel(), found[: len(held)].ravel())
@@ -66,7 +77,7 @@ def predict_links(
         column, found = name.replace(" ", "_"), found[len(held) :]
         predicted[f"{column}_species"] = [species.names[n] for n in found.argmax(1)]
         predicted[f"{column}_score"] = found.max(1).tolist()
-    return {"scores": rows, "verdict": _verdict(tallies), "predicted": predicted}
+    return {"scores": rows, "verdict": _verdict(scorecards), "predicted": predicted}
 
 
 def _probe(
@@ -93,15 +104,15 @@ def _site_frequency(sites: Edges | None, truth: np.ndarray, wanted: np.ndarray) 
     return (counts / counts.sum(1, keepdims=True))[site_of[wanted]]
 
 
-def _verdict(tallies: dict[str, Tally]) -> str:
+def _verdict(scorecards: dict[str, Scorecard]) -> str:
     parts = []
     for name in (PROBE, SITE_FREQUENCY):
-        found = tallies[TRANSFORMER].lead_over(tallies[name])
+        found = scorecards[TRANSFORMER].lead_over(scorecards[name])
         lead, (low, high) = 100 * found["lead"], (100 * x for x in found["lead_interval"])
         verb = "beats" if lead > 0 else "loses to" if lead < 0 else "ties with"
-        doubt = ", which may be chance" * (bool(lead) and low <= 0 <= high)
+        caveat = ", which may be chance" if lead and low <= 0 <= high else ""
         parts.append(
-            f"{verb} the {name}{' baseline' * (name != PROBE)} "
-            f"({lead:+.1f} points, 95% interval {low:+.1f} to {high:+.1f}{doubt})"
+            f"{verb} the {name}{'' if name == PROBE else ' baseline'} "
+            f"({lead:+.1f} points, 95% interval {low:+.1f} to {high:+.1f}{caveat})"
         )
     return f"In balanced accuracy, the graph transformer {', and '.join(parts)}."

@@ -1,55 +1,58 @@
 """The findings as files: Parquet tables, a manifest, Raven selections and GraphML."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from batfm.explorer.findings import Findings
 from batfm.explorer.graph import write_graphml
-from batfm.labels.selections import named, write_selections
-from batfm.manifests.manifest import Entry, write_manifest
-from batfm.matching.templates import Hit
-from batfm.storage.atomic import atomic_write
+from batfm.labels.selections import SelectionFiles
+from batfm.manifests.manifest import write_manifest
+from batfm.matching.correlation import Hit
+from batfm.storage.outputs import Outputs
+from batfm.tables.parquet import EMBEDDING, embedding_column, write_parquet
 
 EXPLORE_VERSION = 1
 MANIFEST_NAME = "clusters.jsonl"
+_EMBEDDINGS = "chunk-embeddings"
+_TABLES = ("chunks", _EMBEDDINGS, "clusters", "bias", "hits", "outside", "link-scores", "links")
+FILE_NAMES = (*(f"{name}.parquet" for name in _TABLES), MANIFEST_NAME, "graph.graphml")
 _ROWS_A_GROUP = 4096
 
 
-def write_outputs(found: Findings, folder: Path) -> list[str]:
-    """Returns the names of the files."""
-    written, paths = [], found.recordings.path
+def write_outputs(found: Findings, outputs: Outputs) -> list[str]:
+    """Returns the names of the files. Those of steps that are now off are removed."""
+    written, paths, archive = [], found.recordings.path, found.archive
+
+    def staged(name: str) -> Path:
+        written.append(name)
+        return outputs.stage(outputs.folder / name)
+
     for name, table in _tables(found):
         if "recording" in table:
-            table = table.assign(recording=paths[table.recording].to_numpy()).rename(
-                columns={"recording": "path"}
-            )
-        _write_parquet(
-            folder / f"{name}.parquet",
-            table,
-            found.embeddings.vectors if name == "chunk-embeddings" and found.embeddings else None,
-        )
-        written.append(f"{name}.parquet")
+            table = table.assign(recording=paths[table.recording].to_numpy())
+        vectors = found.embeddings.vectors if found.embeddings and name == _EMBEDDINGS else None
+        row_groups = _row_groups(table.rename(columns={"recording": "path"}), vectors)
+        write_parquet(staged(f"{name}.parquet"), row_groups, {"format_version": EXPLORE_VERSION})
     if found.recording_clusters is not None:
-        with write_manifest(folder / MANIFEST_NAME) as manifest:
+        with write_manifest(outputs.folder / MANIFEST_NAME, staged(MANIFEST_NAME)) as manifest:
             for number, cluster in found.recording_clusters.fillna(-1).items():
-                entry = found.archive.recordings[number].entry
-                manifest.write(Entry(entry.path, entry.fields | {"cluster": int(cluster)}))
-        written.append(MANIFEST_NAME)
+                manifest.write(archive.described[number].updated({"cluster": int(cluster)}))
     if found.hits is not None:
-        recordings, rows = found.archive.recordings, found.hits.groupby("recording").indices
+        rows = found.hits.groupby("recording").indices
         hits = [Hit(*row) for row in found.hits[list(Hit._fields)].itertuples(index=False)]
-        for number, item in enumerate(named(heard.entry for heard in recordings)):
-            events = [hits[row].event for row in rows.get(number, ())]
-            write_selections(folder / "hits-labels", item.stem, recordings[number], events, "Score")
+        selections = SelectionFiles(outputs, outputs.folder / "hits-labels", "Score")
+        for number, (entry, header) in enumerate(
+            zip(archive.entries, archive.headers, strict=True)
+        ):
+            selections.write(entry, header, [hits[row].event for row in rows.get(number, ())])
     if found.config.graph.enabled and found.graph is not None:
-        write_graphml(folder / "graph.graphml", paths, found.graph)
-        written.append("graph.graphml")
+        write_graphml(staged("graph.graphml"), paths, found.graph)
+    for name in set(FILE_NAMES) - set(written):
+        outputs.discard(outputs.folder / name)
     return written
 
 
@@ -60,7 +63,7 @@ def _tables(found: Findings) -> Iterator[tuple[str, pd.DataFrame]]:
         chunks.join(keys.drop(columns=[*chunks, "path"], errors="ignore"), on="recording"),
     )
     if found.embeddings:
-        yield "chunk-embeddings", chunks[["recording", "start_s", "end_s"]]
+        yield _EMBEDDINGS, chunks[["recording", "start_s", "end_s"]]
     if found.clusters:
         places = keys.path[chunks.recording].to_numpy(), chunks.start_s.to_numpy()
         table = pd.DataFrame(found.clusters)
@@ -77,17 +80,11 @@ def _tables(found: Findings) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "links", pd.DataFrame(found.links["predicted"])
 
 
-def _write_parquet(path: Path, frame: pd.DataFrame, embeddings: np.ndarray | None) -> None:
-    about = {"batfm": json.dumps({"format_version": EXPLORE_VERSION})}
-    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(about)
-    with atomic_write(path) as file:
-        if embeddings is None:
-            return pq.write_table(table, file)
-        column = pa.field("embedding", pa.list_(pa.float32(), embeddings.shape[1]))
-        with pq.ParquetWriter(
-            file, table.schema.append(column), use_dictionary=False, write_statistics=False
-        ) as writer:
-            for at in range(0, len(table), _ROWS_A_GROUP):
-                values = embeddings[at : at + _ROWS_A_GROUP].astype(np.float32).ravel()
-                vectors = pa.FixedSizeListArray.from_arrays(values, embeddings.shape[1])
-                writer.write_table(table.slice(at, _ROWS_A_GROUP).append_column(column, vectors))
+def _row_groups(frame: pd.DataFrame, vectors: np.ndarray | None) -> Iterator[pa.Table]:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    if vectors is None:
+        yield table
+        return
+    for at in range(0, len(table), _ROWS_A_GROUP):
+        column = embedding_column(vectors[at : at + _ROWS_A_GROUP])
+        yield table.slice(at, _ROWS_A_GROUP).append_column(EMBEDDING, column)

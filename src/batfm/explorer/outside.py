@@ -12,7 +12,7 @@ from batfm.labels.events import Event
 from batfm.labels.readers.label_table import labels_for
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.manifest import Entry
-from batfm.taxa.codes import merge_spellings
+from batfm.taxa.codes import canonical_names
 
 _COLUMNS = {
     "source": "string",
@@ -36,20 +36,21 @@ def read_outside(tables: Sequence[str], inputs: Inputs, archive: Archive) -> pd.
             for n, e in _events(table, inputs, archive)
         ]
     events = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-    return events.assign(label=events.label.map(merge_spellings(events.label)).astype("string"))
+    return events.assign(label=events.label.map(canonical_names(events.label)).astype("string"))
 
 
 def _events(table: Path, inputs: Inputs, archive: Archive) -> Iterator[tuple[int, Event]]:
+    recordings = enumerate(zip(archive.entries, archive.headers, strict=True))
     if is_annotations(table):
         annotations = read_annotations(inputs, table, False, species=True)
-        for number, heard in enumerate(archive.recordings):
-            for event in annotations.events(Entry(heard.entry.path, {}), heard.time_expansion):
+        for number, (entry, header) in recordings:
+            for event in annotations.events(Entry(entry.path, {}), header.time_expansion):
                 yield number, event
     else:
         joined = labels_for(table, (entry.path for entry in inputs))
-        for number, heard in enumerate(archive.recordings):
-            for label in Entry("", joined.get(heard.entry.path, {})).texts("label"):
-                yield number, Event(0, heard.duration_s, label)
+        for number, (entry, header) in recordings:
+            for label in Entry("", joined.get(entry.path, {})).texts("label"):
+                yield number, Event(0, header.duration_s, label)
 
 
 def by_chunk(events: pd.DataFrame, chunks: pd.DataFrame, weight: str) -> pd.Series:

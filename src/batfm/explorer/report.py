@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from plotly.offline import get_plotlyjs
 from zlib_ng import zlib_ng
 
+from batfm.explorer.audio_steps import THUMBNAIL
 from batfm.explorer.bias import FOLLOWS, SIGNIFICANT, SITE
 from batfm.explorer.findings import Findings
-from batfm.explorer.listening import THUMBNAIL
+from batfm.reports.pages import html_templates
 from batfm.storage.atomic import atomic_write
 
 _SHEET = 8  # thumbnails along each side of one JPEG, which is decoded only when it is pointed at
@@ -45,9 +45,7 @@ def write_report(found: Findings, path: Path, files: list[str], skipped: int) ->
         "colours": [{"name": name} | colour for name, colour in colours.items() if colour],
         "thumbnail": found.embeddings and [*THUMBNAIL, _SHEET],
     }
-    pages = Environment(
-        loader=PackageLoader("batfm.explorer"), autoescape=True, undefined=StrictUndefined
-    )
+    pages = html_templates("batfm.explorer")
     pages.filters["percent"] = lambda share: "" if share is None else f"{share:.0%}"
     page = pages.get_template("report.html").stream(
         found=found,
@@ -119,9 +117,7 @@ def _sites(found: Findings) -> list[dict[str, Any]]:
     if "egci" not in found.chunks:
         return []
     sites = found.recordings.get(SITE, pd.Series(None, found.recordings.index, "string"))
-    rates = pd.Series(
-        [round(h.header_hz * h.time_expansion / 1000) for h in found.archive.recordings]
-    )
+    rates = pd.Series([round(header.rate_hz / 1000) for header in found.archive.headers])
     chunks = found.chunks.dropna(subset="egci")
     table = chunks.assign(
         site=chunks.recording.map(sites).astype("string").fillna("no site"),
@@ -142,7 +138,7 @@ def _templates(found: Findings) -> list[dict[str, Any]]:
         assert found.hits is not None
         hits = found.hits[found.hits.template == template.name]
         counts = {"hits": len(hits), "recordings": hits.recording.nunique()}
-        rows.append(vars(template) | counts | {"picture": _jpeg(template.pixels.T[::-1], 90)})
+        rows.append(vars(template) | counts | {"picture": _jpeg(template.pixels, 90)})
     return rows
 
 

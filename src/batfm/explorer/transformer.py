@@ -19,9 +19,9 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its us
 
 _WIDTH, _HEADS = 48, 2
 _LAYERS = 3  # species → a labelled recording → its site, night or cluster → this recording
-_LIKENESS_WEIGHT = 8
+_SIMILARITY_WEIGHT = 8
 _RECORDING = "recording"
-_MOST_SENDERS, _TAUGHT_A_STEP, _SCORED_AT_ONCE = 1500, 256, 2048
+_MOST_SENDERS, _RECEIVERS_A_STEP, _SCORED_AT_ONCE = 1500, 256, 2048
 
 
 class LinkModel(nn.Module):
@@ -43,7 +43,7 @@ class LinkModel(nn.Module):
         self.layers = nn.ModuleList(
             HGTConv(_WIDTH, _WIDTH, metadata, _HEADS) for _ in range(_LAYERS)
         )
-        self.trust = nn.Parameter(torch.ones(()))
+        self.similarity_gain = nn.Parameter(torch.ones(()))
         self.scorer = nn.Sequential(nn.Linear(2 * _WIDTH, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, 1))
 
     def forward(self, senders: Tensor, receivers: Tensor) -> Tensor:
@@ -62,14 +62,14 @@ class LinkModel(nn.Module):
         for layer in self.layers:
             states = layer(states, edges)
         ours, theirs = (states[_RECORDING] + own)[len(senders) :, None], states[SPECIES]
-        # With few labels the layers memorise, so they only add to a species' plain likeness.
+        # With few labels the layers memorise, so they only add to a species' plain similarity.
         recordings, species = edges[_RECORDING, "to", SPECIES]
         means = features.new_zeros(len(theirs), features.shape[1]).index_add(
             0, species, features[recordings]
         )
-        likeness = normalize(features[len(senders) :]) @ normalize(means).T
+        similarity = normalize(features[len(senders) :]) @ normalize(means).T
         joined = torch.cat([ours * theirs, ours + theirs], 2)
-        return self.scorer(joined)[..., 0] + _LIKENESS_WEIGHT * self.trust * likeness
+        return self.scorer(joined)[..., 0] + _SIMILARITY_WEIGHT * self.similarity_gain * similarity
 
 
 def transformer_scores(
@@ -90,13 +90,13 @@ def transformer_scores(
             optimizer, 0.01, total_steps=steps + 10, pct_start=0.15
         )
         targets = torch.from_numpy(truth / np.maximum(truth.sum(1, keepdims=True), 1)).float()
-        count = min(max(len(rows) // 3, 1), _TAUGHT_A_STEP)
+        count = min(max(len(rows) // 3, 1), _RECEIVERS_A_STEP)
         for _ in track(range(steps), "Learning links", steps):
             shuffled = rows[torch.randperm(len(rows))]
-            taught, senders = shuffled[:count], shuffled[count : count + _MOST_SENDERS]
+            receivers, senders = shuffled[:count], shuffled[count : count + _MOST_SENDERS]
             optimizer.zero_grad()
             nn.functional.cross_entropy(
-                model(senders, taught), targets[taught], label_smoothing=0.05
+                model(senders, receivers), targets[receivers], label_smoothing=0.05
             ).backward()
             optimizer.step()
             schedule.step()

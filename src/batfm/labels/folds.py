@@ -1,6 +1,7 @@
-"""Grouped 80/20 splits."""
+"""Grouped cross-validation: five 80/20 splits that keep each site-night on one side."""
 
 from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,3 +31,29 @@ def grouped_folds(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
     testable = ((held > 0) & (held < 1 - 1e-9)).sum(1)
     ranking = np.lexsort((abs(sizes - len(rows) / FOLDS), -testable))
     return np.argsort(ranking)[fold_of][g]
+
+
+class CrossValidation(NamedTuple):
+    folds: np.ndarray  # of each row
+    tested: np.ndarray  # the rows whose classes all occur outside their fold
+    is_grouped: bool
+
+
+def cross_validation(
+    truth: np.ndarray, groups: np.ndarray, recordings: np.ndarray, always_seen: Any = False
+) -> CrossValidation:
+    """For a model that must be fitted even to one night's labels.
+
+    Groups stay whole, unless under half of the labelled rows could then be tested. In that case
+    single `recordings` are held out. `always_seen` marks classes that have other examples too.
+    """
+    is_labelled = truth.any(1)
+    for units in (groups, recordings):
+        folds = grouped_folds(truth[:, truth.any(0)], units.astype(str))
+        is_unseen = np.array(
+            [~(truth[folds != fold].any(0) | always_seen) for fold in range(FOLDS)]
+        )
+        tested = np.flatnonzero(is_labelled & ~(truth & is_unseen[folds]).any(1))
+        if 2 * len(tested) >= is_labelled.sum():
+            break
+    return CrossValidation(folds, tested, units is groups)

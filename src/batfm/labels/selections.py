@@ -1,45 +1,55 @@
 """Raven and Audacity files for what was found, in the times that those programs show."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Self
 
+from batfm.errors import BatfmError
 from batfm.labels.events import Event
 from batfm.labels.readers import audacity, raven
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.source import Heard
+from batfm.spectrogram.source import Header
+from batfm.storage.outputs import Outputs
 from batfm.storage.paths import short_stem
 
 
-class Named(NamedTuple):
-    entry: Entry
-    stem: str  # of the files that are written for it
+class Stems:
+    """Names for recordings' own files. Namesakes get `~2`, `~3` and so on, in order."""
 
-    @property
-    def path(self) -> str:
-        return self.entry.path
+    def __init__(self) -> None:
+        self._uses = Counter[str]()
 
-
-def named(entries: Iterable[Entry]) -> Iterator[Named]:
-    """Recordings that share a name get `~2`, `~3` and so on, in order."""
-    uses: Counter[str] = Counter()
-    for entry in entries:
+    def next_for(self, entry: Entry) -> str:
         stem = short_stem(Path(entry.path).stem.replace("~", "-"))
-        uses[stem.casefold()] += 1
-        count = uses[stem.casefold()]
-        yield Named(entry, stem + f"~{count}" * (count > 1))
+        self._uses[stem.casefold()] += 1
+        count = self._uses[stem.casefold()]
+        return stem if count == 1 else f"{stem}~{count}"
 
 
-def folder_beside(out: Path) -> Path:
-    return out.with_name(f"{out.stem}-labels")
+class SelectionFiles:
+    """A job's folder of label files. `measure` titles the column of probabilities."""
 
+    def __init__(self, outputs: Outputs, folder: Path, measure: str = "Probability") -> None:
+        self._outputs, self.folder, self._measure = outputs, folder, measure
+        self._stems = Stems()
+        if os.path.lexists(folder) and not folder.is_dir():
+            raise BatfmError(f"{folder} is in the way of a folder of label files; move it")
 
-def write_selections(
-    folder: Path, stem: str, heard: Heard, events: Sequence[Event], measure: str = "Probability"
-) -> None:
-    """An earlier job's files for a recording that now has no events are emptied."""
-    played = [event.slowed(heard.time_expansion) for event in events]
-    if events or (folder / (stem + raven.SUFFIX)).exists():
-        raven.write_raven(folder / (stem + raven.SUFFIX), played, heard.header_hz / 2, measure)
-        audacity.write_audacity(folder / (stem + audacity.SUFFIX), played)
+    @classmethod
+    def beside(cls, outputs: Outputs, table: Path, measure: str = "Probability") -> Self:
+        return cls(outputs, table.with_name(f"{table.stem}-labels"), measure)
+
+    def write(self, entry: Entry, header: Header, events: Sequence[Event]) -> str:
+        """Returns the files' stem. With no events, an earlier job's unedited files are emptied."""
+        stem, outputs = self._stems.next_for(entry), self._outputs
+        played = [event.slowed(header.time_expansion) for event in events]
+        table, track = (self.folder / (stem + form.SUFFIX) for form in (raven, audacity))
+        if events or outputs.is_own(table):
+            raven.write_raven(
+                outputs.stage(table), played, header.stored_rate_hz / 2, self._measure
+            )
+        if events or outputs.is_own(track):
+            audacity.write_audacity(outputs.stage(track), played)
+        return stem

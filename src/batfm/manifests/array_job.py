@@ -1,53 +1,54 @@
 """Turn each recording into manifest lines, in parts that survive a kill or go to an array."""
 
 import io
-import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from hashlib import blake2b
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-import orjson
-
-from batfm.errors import BadRecording
-from batfm.manifests.inputs import Inputs
-from batfm.manifests.ledger import LEDGER_NAME, NothingUsable, open_ledger
+from batfm.errors import BadRecording, BatfmError
+from batfm.manifests.inputs import Inputs, reading_threads
+from batfm.manifests.job import Job, Step
+from batfm.manifests.ledger import NothingUsable
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, ManifestWriter
 from batfm.manifests.outcome import Outcome
 from batfm.parallel import map_recordings
 from batfm.progress import track
-from batfm.storage.atomic import atomic_write, output_file, write_json
+from batfm.storage.atomic import atomic_write, output_file
+from batfm.storage.cache import cache_key
 from batfm.storage.parts import PARTS_FOLDER, Parts
+from batfm.storage.versioned import read_versioned, write_versioned
 
 _MOST_LINES_A_PART = 1000
 _FEWEST_PARTS = 64
+_PART_VERSION = 1
 
 
 def build_manifest(
+    command: str,
     inputs: Inputs,
     folder: Path,
-    work: Callable[[Entry], list[Entry]],
+    step: Step[list[Entry]],
     *,
-    title: str,
-    settings: Any,
     task: str | None,
     workers: int | None,
+    list_missing: Callable[[Job], Path | None] = lambda job: None,
 ) -> Outcome | None:
     """Write `folder/manifest.jsonl` and the ledger. None while other tasks are unfinished.
 
-    Parts left by a job with other inputs or `settings` are not reused.
+    Parts left by a job with other inputs or settings are not reused. `list_missing` may write
+    further outputs from the ledger, and return one that stands as the result if nothing is usable.
     """
     path = output_file(folder / "manifest.jsonl", MANIFEST_SUFFIXES, inputs.named)
-    parts, folder = Parts(folder, task), folder.absolute()
+    job = Job.of_folder(command, inputs, folder, path.name)
+    parts, top = Parts(folder, task), folder.absolute()
     size = min(math.ceil(len(inputs) / _FEWEST_PARTS), _MOST_LINES_A_PART)
     count = math.ceil(len(inputs) / size)
-    job = blake2b(orjson.dumps([inputs.fingerprint(), settings]), digest_size=8).hexdigest()
+    name = cache_key(command, inputs.fingerprint(), inputs.time_expansion, step.settings).hex()
 
     def part_file(number: int) -> Path:
-        return folder / PARTS_FOLDER / f"{job}-{number:06d}.json"
+        return top / PARTS_FOLDER / f"{name}-{number:06d}.json"
 
     def lines_of(number: int) -> range:
         return range(len(inputs))[number * size : (number + 1) * size]
@@ -56,21 +57,29 @@ def build_manifest(
         todo = [number for number in parts.mine(count) if not part_file(number).exists()]
         entries = inputs.take(chain.from_iterable(map(lines_of, todo)))
         total = sum(len(lines_of(number)) for number in todo)
-        with closing(track(map_recordings(work, entries, workers), title, total)) as results:
+        mapped = map_recordings(step.work, entries, reading_threads(inputs, workers))
+        with closing(track(mapped, step.title, total)) as results:
             for number in todo:
-                _write_part(part_file(number), folder, islice(results, len(lines_of(number))))
+                _write_part(part_file(number), top, islice(results, len(lines_of(number))))
             next(results, None)  # lets the bar finish
         with parts.alone():
             if missing := [n for n in range(count) if not part_file(n).exists()]:
                 parts.report_waiting(missing)
                 return None
             try:
-                outcome = _join(map(part_file, range(count)), path, inputs)
+                with job:
+                    _join(map(part_file, range(count)), path, job)
+                    job.used = len(inputs) - job.skipped
+                    if (stand_in := list_missing(job)) and not job.used:
+                        job.outputs.discard(path)
+                        path = stand_in
+                    else:
+                        job.check_some_used()
             except NothingUsable:
                 parts.clear()
                 raise
             parts.clear()
-            return outcome
+            return Outcome(path, job.used, job.skipped)
 
 
 def _write_part(
@@ -84,19 +93,18 @@ def _write_part(
         else:
             for line in result:
                 manifest.write(line)
-    write_json(path, {"lines": lines.getvalue().decode(), "skipped": skipped})
+    contents = {"lines": lines.getvalue().decode(), "skipped": skipped}
+    write_versioned(path, {"format_version": _PART_VERSION, **contents})
 
 
-def _join(parts: Iterator[Path], path: Path, inputs: Inputs) -> Outcome:
-    with open_ledger(path.with_name(LEDGER_NAME)) as ledger, atomic_write(path) as manifest:
+def _join(parts: Iterator[Path], path: Path, job: Job) -> None:
+    with atomic_write(job.stage(path)) as manifest:
         for part in parts:
-            stored = json.loads(part.read_bytes())
+            try:
+                stored = read_versioned(part, _PART_VERSION)
+            except BatfmError:
+                part.unlink()
+                raise BatfmError(f"{part} was damaged; the same command builds it again") from None
             manifest.write(stored["lines"].encode())
             for skipped in stored["skipped"]:
-                ledger.add(*skipped)
-        used = len(inputs) - ledger.count
-        for skipped in inputs.passed_over:
-            ledger.add(*skipped)
-        if not used:
-            raise NothingUsable.of(ledger.count, ledger.first)
-    return Outcome(path, used, ledger.count)
+                job.ledger.add(*skipped)

@@ -22,6 +22,13 @@ def group_of(entry: Entry, key: str | None = None) -> str:
     return " ".join(known) or _recording(entry)
 
 
+def states_group(entry: Entry, key: str | None = None) -> bool:
+    """Whether the line alone settles the group, so that the file has nothing to add."""
+    if entry.get(key or "group") is not None:
+        return True
+    return not key and entry.get("site") is not None and entry.get("time") is not None
+
+
 def check_time(entry: Entry) -> None:
     if entry.get("time") and time_or_none(entry.get("time")) is None:
         raise BatfmError(
@@ -44,7 +51,7 @@ def night_of(entry: Entry) -> date | None:
 
 
 def _recording(entry: Entry) -> str:
-    """Pictures made from one recording name it in `source_path`."""
+    """Images made from one recording name it in `source_path`."""
     return str(entry.get("source_path") or entry.path)
 
 

@@ -1,11 +1,13 @@
 """What a command takes as INPUT: manifests, folders and files, in any mix."""
 
+import itertools
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -16,6 +18,7 @@ from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
 from batfm.parallel import cores
 from batfm.progress import track
 from batfm.storage.atomic import PathLike
+from batfm.storage.outputs import WORK_SUFFIX
 from batfm.storage.paths import is_s3, open_binary
 
 InputPaths: TypeAlias = PathLike | Sequence[PathLike]
@@ -36,6 +39,17 @@ _UNREAD = _OTHER_AUDIO | {
     re.compile(r"^(?!s3:)\w+://"): "only local files and s3:// URLs are read",
     re.compile("[\ud800-\udfff]"): "the name is not valid UTF-8; rename the file",
 }
+
+
+def listed_paths(source: InputPaths) -> list[str]:
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    return [os.fspath(path) for path in paths]
+
+
+def reading_threads(entries: Iterable[Entry], workers: int | None = None) -> int | None:
+    """The user's number, or else the default. Waiting on S3 takes more threads than cores."""
+    is_remote = any(is_s3(entry.path) for entry in islice(entries, 1))
+    return workers or (min(6 + 2 * cores(), 32) if is_remote else None)
 
 
 def is_image(path: str) -> bool:
@@ -68,37 +82,45 @@ def open_input(path: str, whole: bool) -> Iterator[BinaryIO]:
 
 
 class Inputs:
-    """The recordings of a job, in a fixed order, with random access.
+    """The recordings of a job, in the order given, with random access.
 
     `passed_over` holds a path and a cause for what a folder scan found but did not list.
+    Every entry carries the user's `time_expansion`.
     """
 
-    def __init__(self, source: InputPaths, exclude: PathLike | None = None) -> None:
-        given = [source] if isinstance(source, str | os.PathLike) else source
-        self.named = [os.fspath(path) for path in given]
+    def __init__(
+        self,
+        source: InputPaths,
+        time_expansion: float | None = None,
+        exclude: PathLike | None = None,
+    ) -> None:
+        self.named, self.time_expansion = listed_paths(source), time_expansion
         self.passed_over: list[tuple[str, str]] = []
         self._parts: list[Manifest | list[str]] = []
-        files: list[str] = []
         for path in self.named:
             if os.path.isdir(path):
-                files += self._one_kind(self._scan(path, exclude))
+                self._add(self._one_kind(self._scan(path, exclude)))
             elif path.lower().endswith(MANIFEST_SUFFIXES):
                 self._parts.append(Manifest(path))
             elif is_s3(path) and not is_media(path):
                 from batfm.storage.s3 import list_objects
 
                 listing = track(list_objects(path), "Listing", None)
-                files += self._one_kind([url for url, _ in listing if is_media(url)])
+                self._add(self._one_kind([url for url, _ in listing if is_media(url)]))
             elif is_s3(path) or os.path.exists(path) or len(self.named) > 1:
-                files.append(path)
+                self._add([path])
             else:
                 raise BatfmError(f"{path}: no such file or folder")
-        self._parts.append(files)
+        self._starts = [0, *itertools.accumulate(map(len, self._parts))]
         if not len(self):
-            raise BatfmError(f"{', '.join(self.named)}: found no recordings or spectrograms")
+            raise BatfmError(f"{self}: found no recordings or spectrograms")
+
+    def __str__(self) -> str:
+        more = f" and {len(self.named) - 3} more" if len(self.named) > 3 else ""
+        return ", ".join(self.named[:3]) + more
 
     def __len__(self) -> int:
-        return sum(map(len, self._parts))
+        return self._starts[-1]
 
     def __iter__(self) -> Iterator[Entry]:
         return self.take(range(len(self)))
@@ -107,14 +129,9 @@ class Inputs:
         for number, run in groupby(map(self._locate, positions), key=lambda place: place[0]):
             part, within = self._parts[number], (place[1] for place in run)
             if isinstance(part, Manifest):
-                yield from part.take(within)
+                yield from part.take(within, self.time_expansion)
             else:
-                yield from (Entry.of_file(part[position]) for position in within)
-
-    def threads(self, workers: int | None) -> int | None:
-        """Waiting on S3 takes more threads than there are cores."""
-        is_remote = is_s3(next(iter(self)).path)
-        return workers or (min(6 + 2 * cores(), 32) if is_remote else None)
+                yield from (Entry.of_file(part[n], self.time_expansion) for n in within)
 
     def fingerprint(self) -> str:
         """Changes with any line, and with the size of a local file whose line gives none."""
@@ -125,12 +142,15 @@ class Inputs:
             digest.update(os.fsencode(entry.path) + orjson.dumps(facts))
         return digest.hexdigest()
 
+    def _add(self, files: list[str]) -> None:
+        if self._parts and isinstance(last := self._parts[-1], list):
+            last += files
+        else:
+            self._parts.append(files)
+
     def _locate(self, position: int) -> tuple[int, int]:
-        for number, part in enumerate(self._parts):
-            if position < len(part):
-                return number, position
-            position -= len(part)
-        raise IndexError(position)
+        number = bisect_right(self._starts, position) - 1
+        return number, position - self._starts[number]
 
     def _scan(self, top: str, exclude: PathLike | None) -> list[str]:
         def unlistable(error: OSError) -> None:
@@ -139,7 +159,7 @@ class Inputs:
         found: list[str] = []
         seen = {os.path.realpath(exclude)} - {os.path.realpath(top)} if exclude else set()
         for folder, subfolders, names in os.walk(top, onerror=unlistable, followlinks=True):
-            if (real := os.path.realpath(folder)) in seen:
+            if (real := os.path.realpath(folder)) in seen or folder.endswith(WORK_SUFFIX):
                 subfolders.clear()
                 continue
             seen.add(real)

@@ -1,25 +1,20 @@
 """The ledger: a JSON line for each file that a batch skipped, with the cause."""
 
 import json
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from batfm.errors import BadRecording, BatfmError
-from batfm.progress import say
+from batfm.manifests.manifest import Entry
+from batfm.progress import count_of, say
 from batfm.storage.atomic import atomic_write
 
-LEDGER_NAME = "skipped.jsonl"
-
-
-class _HasPath(Protocol):
-    @property
-    def path(self) -> str: ...
-
-
-P = TypeVar("P", bound=_HasPath)
 R = TypeVar("R")
+Results: TypeAlias = Iterable[tuple[Entry, R | BadRecording]]
+
+LEDGER_NAME = "skipped.jsonl"
 
 
 class Ledger:
@@ -33,23 +28,23 @@ class Ledger:
         self.count += 1
         self.first = self.first or f"{path}: {cause}"
 
-    def sift(
-        self,
-        results: Iterable[tuple[P, R | BadRecording]],
-        passed_over: Iterable[tuple[str, str]] = (),
-    ) -> Iterator[tuple[P, R]]:
-        """Yield the good results and note the rest. A batch with no good one is an error."""
-        is_empty = True
-        for item, result in results:
+    def sift(self, results: Results[R]) -> Iterator[tuple[Entry, R]]:
+        """Yield the good results and note the rest."""
+        for entry, result in results:
             if isinstance(result, BadRecording):
-                self.add(item.path, result)
+                self.add(entry.path, result)
             else:
-                is_empty = False
-                yield item, result
-        for path, cause in passed_over:
-            self.add(path, cause)
-        if is_empty:
-            raise NothingUsable.of(self.count, self.first)
+                yield entry, result
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """The path and cause of each line so far."""
+        self._file.seek(0)
+        return ((line["path"], line["cause"]) for line in map(json.loads, self._file))
+
+    def save(self, path: Path) -> None:
+        self._file.seek(0)
+        with atomic_write(path) as file:
+            shutil.copyfileobj(self._file, file)
 
 
 class NothingUsable(BatfmError):
@@ -67,21 +62,4 @@ def ledger_beside(out: Path) -> Path:
 
 def announce_skipped(count: int, ledger: Path) -> None:
     if count:
-        say(f"Skipped {count} file{'s' * (count != 1)}; the causes are in {ledger}")
-
-
-@contextmanager
-def open_ledger(path: Path) -> Iterator[Ledger]:
-    """Keep the ledger if anything was skipped, even when the batch then gives up."""
-    refusal = None
-    with atomic_write(path) as file:
-        ledger = Ledger(file)
-        try:
-            yield ledger
-        except BatfmError as error:
-            refusal = error
-    if not ledger.count:
-        path.unlink()
-    if refusal:
-        raise refusal
-    announce_skipped(ledger.count, path)
+        say(f"Skipped {count_of(count, 'file')}; the causes are in {ledger}")

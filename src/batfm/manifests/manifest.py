@@ -5,40 +5,41 @@ import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import orjson
+from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BatfmError, check_version
 from batfm.progress import Bar, track
 from batfm.storage.atomic import PathLike, atomic_write, local
-from batfm.storage.paths import is_s3
+from batfm.storage.paths import is_s3, stamp
 
 MANIFEST_VERSION = 1
 MANIFEST_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _MAX_LINE_BYTES = 64 << 20
+_MAX_DEPTH = 100  # of lists and objects within each other
 _LONG_BYTES = 20 << 20  # a manifest this long gets a progress bar
 
 
 class Entry(NamedTuple):
-    """One recording."""
+    """One recording or a part of one, with all that decides how it is read."""
 
     path: str  # absolute or a URL, so it opens from any working directory
     fields: dict[str, Any]  # the manifest line, with `path` as the user wrote it
+    time_expansion: float | None = None  # the user's factor, for a slow file that states none
+    span_s: tuple[float, float] | None = None  # the start and end of a part
 
     @classmethod
-    def of_file(cls, path: str) -> "Entry":
-        return cls(path if is_s3(path) else os.path.abspath(path), {"path": path})
+    def of_file(cls, path: str, time_expansion: float | None = None) -> "Entry":
+        return cls(path if is_s3(path) else os.path.abspath(path), {"path": path}, time_expansion)
 
     def get(self, key: str) -> Any:
         """The value of `key`, or None when it is missing or empty."""
         value = self.fields.get(key)
         return value if value or value not in ("", []) else None
-
-    def over(self, found: dict[str, Any]) -> "Entry":
-        """With what the file says of itself, where the line is silent."""
-        return Entry(self.path, found | self.fields)
 
     def texts(self, key: str) -> list[str]:
         """The value of `key`, or each of its values, as text."""
@@ -46,9 +47,25 @@ class Entry(NamedTuple):
         values = value if isinstance(value, list) else [value]
         return [text for value in values if value is not None and (text := str(value).strip())]
 
+    def over(self, found: dict[str, Any]) -> "Entry":
+        """With what the file says of itself, where the line is silent."""
+        return self._replace(fields=found | self.fields)
+
+    def updated(self, changes: dict[str, Any]) -> "Entry":
+        return self._replace(fields=self.fields | changes)
+
+    def cache_facts(self, ask_s3: bool = True) -> tuple[object, ...] | None:
+        """All that its samples depend on, or None if the file cannot be found.
+
+        Whether an object on S3 has changed costs a request to learn, which `ask_s3` allows.
+        """
+        changed = stamp(self.path) if ask_s3 or not is_s3(self.path) else "not asked"
+        rates = float(self.get("sample_rate_hz") or 0), float(self.time_expansion or 0)
+        return (self.path, changed, *rates, self.span_s) if changed else None
+
 
 class Manifest:
-    """A checked manifest that stays on disk. Memory holds eight bytes a line.
+    """A checked manifest that stays on disk. Memory holds twelve bytes a line.
 
     `visit` sees each entry as it is checked, which saves a pass over a long manifest.
     """
@@ -56,7 +73,7 @@ class Manifest:
     def __init__(self, path: PathLike, visit: Callable[[Entry], None] | None = None) -> None:
         self.path = local(path)
         self._folder = os.path.join(os.path.realpath(self.path.parent), "")
-        self._offsets = array("q")
+        self._offsets, self._checksums = array("q"), array("I")
         size = os.path.getsize(self.path)
         bar = Bar(f"Reading {self.path.name}, MB", size >> 20, shown=size > _LONG_BYTES)
         with open(self.path, "rb") as file, bar:
@@ -70,6 +87,7 @@ class Manifest:
                     except BatfmError as error:
                         raise BatfmError(f"{self.path}, line {number}: {error}") from None
                     self._offsets.append(offset)
+                    self._checksums.append(crc32(line.rstrip()))
                 if megabytes := (offset + len(line) >> 20) - (offset >> 20):
                     bar.advance(megabytes)
                 offset += len(line)
@@ -82,16 +100,23 @@ class Manifest:
     def __iter__(self) -> Iterator[Entry]:
         return self.take(range(len(self)))
 
-    def take(self, positions: Iterable[int]) -> Iterator[Entry]:
+    def take(
+        self, positions: Iterable[int], time_expansion: float | None = None
+    ) -> Iterator[Entry]:
         with open(self.path, "rb") as file:
             for position in positions:
                 file.seek(self._offsets[position])
-                fields = orjson.loads(file.readline())
-                yield Entry(self._resolve(fields["path"]), fields)
+                line = file.readline(_MAX_LINE_BYTES)
+                if crc32(line.rstrip()) != self._checksums[position]:
+                    raise BatfmError(
+                        f"{self.path}: changed while the job was reading it; run the job again"
+                    )
+                fields = orjson.loads(line)
+                yield Entry(self._resolve(fields["path"]), fields, time_expansion)
 
-    def copy_lines(self, positions: Sequence[int], out: Path) -> None:
+    def copy_lines(self, positions: Sequence[int], out: Path, staged: Path | None = None) -> None:
         """Write some lines as another manifest, whose paths still open."""
-        with write_manifest(out) as writer:
+        with write_manifest(out, staged) as writer:
             for entry in track(self.take(positions), f"Writing {out.name}", len(positions)):
                 writer.write(entry)
 
@@ -116,6 +141,8 @@ def _parse(line: bytes) -> dict[str, Any]:
         ) from None
     if not isinstance(fields, dict):
         raise BatfmError('expected an object such as {"path": "night1/a.wav"}')
+    if len(line) > 2 * _MAX_DEPTH and _is_too_deep(line, fields):
+        raise BatfmError(f"nested deeper than the limit of {_MAX_DEPTH} levels")
     path = fields.get("path")
     if not isinstance(path, str) or not path or "\0" in path:
         raise BatfmError('needs a "path" that names a file')
@@ -125,6 +152,17 @@ def _parse(line: bytes) -> dict[str, Any]:
     if not (type(rate) in (int, float) and rate > 0) and rate not in (None, ""):
         raise BatfmError(f'"sample_rate_hz" must be a positive number, not {rate!r}')
     return fields
+
+
+def _is_too_deep(line: bytes, fields: dict[str, Any]) -> bool:
+    if line.count(b"[") + line.count(b"{") <= _MAX_DEPTH:
+        return False
+    level: list[Any] = [fields]
+    for _ in range(_MAX_DEPTH):
+        values = chain.from_iterable(x.values() if type(x) is dict else x for x in level)
+        if not (level := [value for value in values if type(value) in (dict, list)]):
+            return False
+    return True
 
 
 class ManifestWriter:
@@ -147,6 +185,7 @@ class ManifestWriter:
 
 
 @contextmanager
-def write_manifest(path: Path) -> Iterator[ManifestWriter]:
-    with atomic_write(path) as file:
+def write_manifest(path: Path, staged: Path | None = None) -> Iterator[ManifestWriter]:
+    """It may be written to `staged`, from where it will move to `path`."""
+    with atomic_write(staged or path) as file:
         yield ManifestWriter(file, path.parent)

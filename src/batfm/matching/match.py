@@ -1,19 +1,18 @@
 """`match`: where an archive holds calls like some examples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-from threadpoolctl import threadpool_limits
+from functools import partial
 
 from batfm.errors import BatfmError
-from batfm.labels.selections import Named, folder_beside, named, write_selections
+from batfm.labels.selections import SelectionFiles
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job, Step
 from batfm.manifests.outcome import Outcome
-from batfm.matching.templates import Hit, find_hits, read_templates
-from batfm.parallel import map_recordings
-from batfm.progress import track
+from batfm.matching.correlation import Hit, find_hits
+from batfm.matching.templates import Template, read_templates
 from batfm.spectrogram.grid import Grid, chosen_grid
-from batfm.spectrogram.source import Heard
+from batfm.spectrogram.source import Header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.tables.writing import write_csv
 
@@ -36,32 +35,39 @@ def match(
     time_expansion: float | None = None,
     workers: int | None = None,
 ) -> Matches:
-    """Write a row a hit to `out`, and Raven and Audacity files beside it.
+    """Find calls like some examples, by normalised cross-correlation. It needs no model.
 
-    Each example gives its loudest call as a template or, with `boxes`, each annotated event.
+    After a kill, the same call resumes.
+
+    Args:
+        examples: Recordings, each of which gives its loudest call as a template.
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The CSV file of hits. A folder of Raven and Audacity files goes beside it.
+        boxes: Annotations of the examples. Each annotated event is then a template.
+        threshold: The lowest correlation that is a hit.
+        grid: `bats`, `audible`, changes such as `hop_s=0.001`, or a `Grid`.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        workers: Threads. By default one a core, and more for S3.
     """
     if not 0 < threshold <= 1:
         raise BatfmError(f"the threshold is a correlation above 0 and up to 1, not {threshold}")
-    inputs, grid = Inputs(source), chosen_grid(grid)
+    inputs, grid = Inputs(source, time_expansion), chosen_grid(grid)
     path = output_file(out, (".csv",), [*inputs.named, boxes or ""])
-    templates, recordings, count = read_templates(examples, boxes, grid, time_expansion), 0, 0
-
-    def work(item: Named) -> tuple[Heard, list[Hit]]:
-        return find_hits(item.entry, templates, threshold, grid, time_expansion)
-
-    results = track(
-        map_recordings(work, named(inputs), inputs.threads(workers)), "Matching", len(inputs)
-    )
-    with (
-        threadpool_limits(1, "blas"),
-        open_ledger(ledger_beside(path)) as ledger,
-        write_csv(path, ("path", *Hit._fields)) as add,
-    ):
-        for item, (heard, hits) in ledger.sift(results, inputs.passed_over):
+    job = Job.of_file("match", inputs, path, workers=workers)
+    templates, count = read_templates(Inputs(examples, time_expansion), boxes, grid), 0
+    selections = SelectionFiles.beside(job.outputs, path, "Score")
+    with job, write_csv(job.stage(path), ("path", *Hit._fields)) as add:
+        for entry, (header, hits) in job.run(matching_step(templates, threshold, grid), inputs):
             for hit in hits:
-                add(item.entry.fields["path"], *hit)
-            write_selections(
-                folder_beside(path), item.stem, heard, [h.event for h in hits], "Score"
-            )
-            recordings, count = recordings + 1, count + len(hits)
-    return Matches(path, recordings, ledger.count, count)
+                add(entry.fields["path"], *hit)
+            selections.write(entry, header, [hit.event for hit in hits])
+            count += len(hits)
+    return Matches(path, job.used, job.skipped, count)
+
+
+def matching_step(
+    templates: Sequence[Template], threshold: float, grid: Grid
+) -> Step[tuple[Header, list[Hit]]]:
+    shapes = [(t.name, t.label, t.row, t.pixels.tolist()) for t in templates]
+    work = partial(find_hits, templates=templates, threshold=threshold, grid=grid)
+    return Step("Matching", work, tuple[Header, list[Hit]], (shapes, threshold, grid))

@@ -8,20 +8,20 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from scipy.fft import dct
 from torch import Tensor, nn
 
 from batfm.config.sections import Section
-from batfm.embedding.batching import embed_entries
+from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording, BatfmError
-from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.models.backbones import build_backbone, features
 from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
 from batfm.models.hardware import uses_bf16
 from batfm.progress import say, track
 from batfm.spectrogram.grid import SIZE, AnyGrid
-from batfm.spectrogram.pictures import infer_grid
+from batfm.spectrogram.infer import infer_grid
 
 MAX_DIMENSIONS = 2048
 
@@ -41,7 +41,7 @@ class ModelConfig(Section):
     """Rows, and the most columns, that the backbone is given."""
     vit_patch: Annotated[int, Field(ge=4, le=32)] | None = None
     """Builds a timm ViT for the front end's shape, with tokens of this side and no class token."""
-    vit_depth: PositiveInt | None = None
+    vit_depth: Annotated[int, Field(ge=1, le=64)] | None = None
     """With `model.vit_patch`, its number of blocks."""
     pooling: Literal["time", "global"] = "time"
     """`time` keeps where in frequency a feature lies; `global` averages that away too."""
@@ -74,9 +74,15 @@ class Origin(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """A baseline has no `grid`, and takes that of whatever it is given."""
+    """A front end, a backbone and the pooling into one vector. `batfm.load` gives a stored one.
+
+    Args:
+        config: The `model` section of a run's settings.
+        grid: That of its training shards. A baseline has none, and takes that of its input.
+    """
 
     spectrum_basis: Tensor
+    front_end: FrontEnd
 
     def __init__(self, config: ModelConfig, grid: AnyGrid | None) -> None:
         super().__init__()
@@ -127,7 +133,10 @@ class Encoder(nn.Module):
     def digest(self) -> str:
         """Of the weights."""
         tensors = self.backbone.state_dict().values()
-        return sha256(b"".join(t.cpu().contiguous().numpy().tobytes() for t in tensors)).hexdigest()
+        digest = sha256()
+        for tensor in tensors:
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()
 
     def fingerprint(self, grid: AnyGrid) -> str:
         """Of everything that an embedding depends on, besides the recording."""
@@ -140,18 +149,24 @@ class Encoder(nn.Module):
         return torch.autocast(self.device.type, torch.bfloat16, is_on)
 
     def embed(self, source: InputPaths, *, time_expansion: float | None = None) -> np.ndarray:
-        """A row for each recording, in order. A bad one gets a message and a row of NaN."""
-        inputs = Inputs(source)
+        """A row for each recording, in the order of `source`.
+
+        A bad one gets a message and a row of NaN.
+
+        Args:
+            source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+            time_expansion: The factor for files that are too slow for bats and do not state one.
+        """
+        inputs = Inputs(source, time_expansion)
         vectors = np.full((len(inputs), self.dimensions), np.nan, np.float32)
-        results = embed_entries(
-            [self], inputs, self.grid_for(inputs), time_expansion, inputs.threads(None)
-        )
+        embedder = Embedder([self], self.grid_for(inputs), uses_cache=False)
+        results = embedder.embed(inputs, reading_threads(inputs))
         problems = []
         for row, (entry, result) in enumerate(track(results, "Embedding", len(inputs))):
             if isinstance(result, BadRecording):
                 problems.append(f"{entry.path}: {result}")
             else:
-                vectors[row] = result.vector
+                vectors[row] = result.vectors[0]
         if len(problems) == len(inputs):
             raise BatfmError(problems[0])
         for problem in problems:

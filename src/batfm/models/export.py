@@ -19,19 +19,29 @@ from batfm.models.loading import Model, load
 from batfm.runs.folder import Run
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import PathLike, atomic_write, local
+from batfm.storage.outputs import Outputs
+from batfm.storage.versioned import write_versioned
 
-_OTHER_NAMES = ("model.onnx", "config.json", "grid.json", "README.md")
+_OTHER_NAMES = ("model.onnx", "config.json", "grid.json")
 
 
 def export(model: Model, out: PathLike) -> Path:
-    """Write safetensors, ONNX, the grid and a model card. No path or file name goes into them."""
+    """Write safetensors, ONNX, the grid and a model card. No path or file name goes into them.
+
+    Args:
+        model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
+            `random:BACKBONE` or `imagenet:BACKBONE`.
+        out: The folder to write. A card there that you have edited is kept.
+    """
     folder = local(out)
-    ours = [folder / name for name in (WEIGHTS_NAME, *_OTHER_NAMES)]
-    if not (folder / SUMMARY_NAME).exists() and (taken := [p for p in ours if p.exists()]):
-        raise BatfmError(f"{taken[0]} is in the way; export to a new folder")
+    outputs, card = Outputs.of_folder("export", folder), folder / "README.md"
+    outputs.claim(*(folder / name for name in (SUMMARY_NAME, WEIGHTS_NAME, *_OTHER_NAMES)))
+    if not outputs.has_written(card):  # people add their licence to ours, which stops nothing
+        outputs.claim(card)
     encoder = load(model, accelerator="cpu").snapshot().cpu()
     state = encoder.backbone.state_dict()
     weights = save({key: w.contiguous() for key, w in state.items()}, {"format": "pt"})
+    onnx = _onnx(encoder)
     summary = {
         "format_version": EXPORT_VERSION,
         "batfm_version": version("batfm"),
@@ -39,20 +49,22 @@ def export(model: Model, out: PathLike) -> Path:
         "grid": encoder.grid and encoder.grid.model_dump(),
         "dimensions": encoder.dimensions,
         "weights_sha256": sha256(weights).hexdigest(),
+        "onnx_sha256": sha256(onnx).hexdigest(),
     }
     shape = tuple(encoder.front_end(torch.zeros(1, 1, SIZE, SIZE)).shape[1:])
     is_timm = hasattr(encoder.backbone, "pretrained_cfg")
     contents = {
-        SUMMARY_NAME: _json(summary),  # first, to claim the folder; its hash guards the weights
         WEIGHTS_NAME: weights,
-        "model.onnx": _onnx(encoder),
+        "model.onnx": onnx,
         "config.json": _json(_timm_config(encoder, shape) if is_timm else {}),
         "grid.json": _json(summary["grid"]),
-        "README.md": _card(encoder, shape, is_timm).encode(),
+        card.name: _card(encoder, shape, is_timm).encode(),
     }
-    for name, content in contents.items():
-        with atomic_write(folder / name) as file:
-            file.write(content)
+    with outputs.writing():
+        for name, content in contents.items():
+            with atomic_write(outputs.stage(folder / name)) as file:
+                file.write(content)
+        write_versioned(outputs.stage(folder / SUMMARY_NAME), summary)
     return folder
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 
 from batfm.config.sections import validate
@@ -20,7 +19,14 @@ Model: TypeAlias = Encoder | PathLike
 
 
 def load(model: Model, *, accelerator: str = "auto", precision: str = "auto") -> Encoder:
-    """Take a run, checkpoint or export, `hf:OWNER/NAME`, `random:NAME` or `imagenet:NAME`."""
+    """Open a model as an encoder. One that is an `Encoder` already is returned as it is.
+
+    Args:
+        model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
+            `random:BACKBONE` or `imagenet:BACKBONE`.
+        accelerator: `auto`, `cpu` or `cuda`.
+        precision: `auto`, `bf16` or `fp32`. `auto` is bf16 where the hardware has it.
+    """
     if isinstance(model, Encoder):
         return model
     device = pick_device(accelerator)
@@ -52,14 +58,14 @@ def baseline(config: ModelConfig, grid: AnyGrid | None = None) -> Encoder:
         return Encoder(config, grid)
 
 
-def unweighted(config: ModelConfig, grid: AnyGrid | None) -> Encoder:
+def empty_encoder(config: ModelConfig, grid: AnyGrid | None) -> Encoder:
     """For stored weights to be loaded into, so nothing is downloaded."""
     return baseline(config.model_copy(update={"init": "random"}), grid)
 
 
 def _exported(folder: Path) -> Encoder:
     summary, weights = read_export(folder)
-    encoder = _unweighted(summary["model"], summary["grid"])
+    encoder = _from_stored_settings(summary["model"], summary["grid"])
     try:
         encoder.backbone.load_state_dict(weights)
     except RuntimeError:
@@ -75,17 +81,15 @@ def _trained(path: Path) -> Encoder:
             "folder, hf:OWNER/NAME, random:BACKBONE or imagenet:BACKBONE"
         )
     stored = read_checkpoint(file)
-    encoder = _unweighted(stored["config"]["model"], stored["grid"])
+    encoder = _from_stored_settings(stored["config"]["model"], stored["grid"])
     weights = stored["state_dict"].items()
     encoder.load_state_dict(
         {key.removeprefix("encoder."): w for key, w in weights if key.startswith("encoder.")}
     )
     encoder.origin = Origin(file, stored["global_step"])
-    identities = Run(file.absolute().parents[1]).trained_on
-    if identities.is_file():
-        encoder.trained_on = np.load(identities, mmap_mode="r")
+    encoder.trained_on = Run(file.absolute().parent.parent).read_trained_on()
     return encoder
 
 
-def _unweighted(model: dict[str, Any], grid: dict[str, Any] | None) -> Encoder:
-    return unweighted(validate(ModelConfig, model), parse_grid(grid) if grid else None)
+def _from_stored_settings(model: dict[str, Any], grid: dict[str, Any] | None) -> Encoder:
+    return empty_encoder(validate(ModelConfig, model), parse_grid(grid) if grid else None)

@@ -1,5 +1,6 @@
 """The settings of a training run, and which of them a rerun may change."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from batfm.augment.policy import Policy
-from batfm.config.files import merge_overrides, read_layers
+from batfm.config.files import Layer, merge_overrides, read_layers
 from batfm.config.sections import FullPath, Section, build, flatten
 from batfm.errors import BatfmError
 from batfm.labels.folds import FOLDS
@@ -18,8 +19,9 @@ from batfm.pretrain.methods.autoencoder import AutoencoderConfig
 from batfm.pretrain.methods.data2vec import Data2VecConfig
 from batfm.pretrain.methods.moco import MoCoConfig
 from batfm.pretrain.optimizer import OptimizerConfig
+from batfm.progress import say
 from batfm.runs.folder import Run
-from batfm.runs.migrations import DEFAULTS_1
+from batfm.runs.migrations import migrated_settings
 from batfm.storage.atomic import PathLike
 
 _LIMITS = ("trainer.max_steps", "trainer.max_epochs")
@@ -62,7 +64,7 @@ class TrainerConfig(Section):
     """See `trainer.max_epochs`."""
     accelerator: Accelerator = "auto"
     """`auto` takes a GPU if there is one."""
-    devices: PositiveInt = 1
+    devices: Annotated[int, Field(ge=1, le=256)] = 1
     """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
     precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it, else fp32."""
@@ -107,8 +109,6 @@ class TrainConfig(Section):
     """The run folder. By default `runs/` and the config's name."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the first weights, the sample order and the views."""
-    defaults: Annotated[int, Field(ge=1, le=2)] = 2
-    """Which edition of the defaults fills the unset keys. A started run keeps its own."""
     method: Literal["moco", "data2vec", "autoencoder"] = "moco"
     """`moco`, `data2vec` or `autoencoder`, each of which reads the section of its name."""
     data: DataConfig = DataConfig()
@@ -139,17 +139,41 @@ class TrainConfig(Section):
 def load_config(
     config: PathLike, *overrides: str | Mapping[str, Any], without: Iterable[str] = ()
 ) -> TrainConfig:
-    settings: dict[str, Any] = {"out": Path("runs", Path(config).stem)}
-    for layer in (*read_layers(config), merge_overrides(overrides)):
+    """Where `out` is a started run, its own stored settings fill the keys that are not given."""
+    given: dict[str, Any] = {"out": Path("runs", Path(config).stem)}
+    for layer in (*map(_settings_of, read_layers(config)), merge_overrides(overrides)):
         if any(layer.get(limit) is not None for limit in _LIMITS):
-            settings |= dict.fromkeys(_LIMITS)
-        settings |= layer
-    settings = {key: value for key, value in settings.items() if key not in without}
-    chosen = build(TrainConfig, settings)
-    run, edition = Run(chosen.out), chosen.defaults
-    if "defaults" not in settings and run.facts.exists():
-        edition = run.read_facts()["config"]["defaults"]
-    return build(TrainConfig, DEFAULTS_1 | settings) if edition == 1 else chosen
+            given |= dict.fromkeys(_LIMITS)
+        given |= layer
+    given = {key: value for key, value in given.items() if key not in without}
+    run = Run(build(TrainConfig, {"out": given["out"]}).out)
+    if not (run.checkpoint.exists() and run.facts.exists()):
+        return build(TrainConfig, given)
+    inherited = {
+        key: value
+        for key, value in flatten(run.read_facts()["config"]).items()
+        if key not in given and (key in _LIMITS or not _may_change(key))
+    }
+    defaults = flatten(TrainConfig(out=run.folder).model_dump(mode="json"))
+    if own := [f"{key}={value}" for key, value in inherited.items() if value != defaults[key]]:
+        say(f"{run.folder} keeps the settings that it began with: {', '.join(own)}")
+    return build(TrainConfig, inherited | given)
+
+
+def _settings_of(layer: Layer) -> dict[str, Any]:
+    """A run's own `config.yaml` means the folder that it lies in, wherever that was moved to."""
+    run = Run(layer.path.parent)
+    if layer.path == run.config and run.facts.exists():
+        return migrated_settings(layer.settings) | {"out": run.folder}
+    return layer.settings
+
+
+def _may_change(key: str) -> bool:
+    return key in _MAY_CHANGE or key.startswith("slurm.")
+
+
+def _has_moved(before: str | None, now: str | None) -> bool:
+    return bool(before and now and not os.path.exists(before))
 
 
 def check_same_run(config: TrainConfig, stored: dict[str, Any], about: dict[str, Any]) -> None:
@@ -158,8 +182,8 @@ def check_same_run(config: TrainConfig, stored: dict[str, Any], about: dict[str,
     changes = [
         f"{key} ({before[key]} → {now[key]})"
         for key in before
-        if key not in {*_MAY_CHANGE, *digests} and not key.startswith("slurm.")
-        if before[key] != now[key]
+        if not _may_change(key) and key not in digests and before[key] != now[key]
+        if not (key == "probe.manifest" and _has_moved(before[key], now[key]))
     ]
     changes += [f"{key} (other shards)" for key in digests if stored["shards"][key] != digests[key]]
     if changes:

@@ -62,7 +62,14 @@ class Diagnosis:
 
 
 def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
-    """Run it on the kind of machine that will train. It writes nothing to the run folder."""
+    """Time each stage of a step, name the bottleneck, and foresee the run's hours.
+
+    Run it on the kind of machine that will train. It writes nothing to the run folder.
+
+    Args:
+        config: A YAML file, or the name of a preset such as `laptop`.
+        overrides: Each `"key=value"`, or a mapping of such keys to values.
+    """
     settings = load_config(config, *overrides)
     ranks = settings.trainer.devices * settings.slurm.nodes
     data, device = open_data(settings, ranks), pick_device(settings.trainer.accelerator)
@@ -101,7 +108,7 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
     overall = min(on_main, workers * a_worker) if workers else 1 / (1 / on_main + 1 / a_worker)
     if not on_gpu:  # a machine's ranks share the cores that were just timed together
         overall /= settings.trainer.devices
-    shared = {"reading (one worker)", *["augmentation"] * in_workers}
+    shared = {"reading (one worker)", "augmentation"} if in_workers else {"reading (one worker)"}
     bottleneck = min(rates, key=lambda s: rates[s] * (max(workers, 1) if s in shared else 1))
 
     # A batch size is part of the recipe, so only a clear gain, or lack of memory, changes it.

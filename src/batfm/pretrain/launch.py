@@ -3,21 +3,24 @@
 Queued Slurm jobs hold the import path of `run_rank`, so it must stay here under that name.
 """
 
+import json
 import os
 import sys
 import threading
 
 from batfm.errors import exit_on_error
-from batfm.pretrain.engine.interruption import listening
+from batfm.pretrain.engine.interruption import catching_signals
 
 
 def run_rank(settings_json: str) -> None:
-    """A rank's whole life, here or under submitit. It listens before it imports torch."""
-    with exit_on_error(), listening():
+    """A rank's whole life, here or under submitit. It catches signals before it imports torch."""
+    with exit_on_error(), catching_signals():
+        from batfm.config.sections import validate
         from batfm.pretrain.config import TrainConfig
         from batfm.pretrain.train import train_from
+        from batfm.runs.migrations import migrated_settings
 
-        train_from(TrainConfig.model_validate_json(settings_json))
+        train_from(validate(TrainConfig, migrated_settings(json.loads(settings_json))))
 
 
 def _die_with_launcher() -> None:

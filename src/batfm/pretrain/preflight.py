@@ -5,14 +5,15 @@ from typing import Any
 
 from batfm.augment.dual_view import SpectrogramDualView
 from batfm.errors import BadRecording, BatfmError
-from batfm.evaluate.labelled import LabelledSet, labelled_set
+from batfm.evaluate.tasks import ProbeSet, probe_set
+from batfm.manifests.inputs import Inputs
 from batfm.pretrain.config import TrainConfig
 from batfm.pretrain.data.pairs import Pairs
 from batfm.shards.cache import open_shards
 from batfm.shards.index import ShardSet
 from batfm.shards.noise import NoiseBank
 from batfm.spectrogram.grid import AnyGrid, Grid
-from batfm.spectrogram.pictures import pictures
+from batfm.spectrogram.source import open_source
 
 _TRIED_FILES = 50
 
@@ -21,7 +22,7 @@ _TRIED_FILES = 50
 class RunData:
     pairs: Pairs
     val_pairs: Pairs | None
-    labelled: LabelledSet | None
+    probed: ProbeSet | None
 
     def about(self, settings: TrainConfig) -> dict[str, Any]:
         """What makes this run the run that it is. Checkpoints and `run.json` both hold it."""
@@ -60,7 +61,7 @@ def open_data(settings: TrainConfig, ranks: int, on_node: bool = True) -> RunDat
         raise BatfmError(f"{location} holds one recording, and MoCo needs others to contrast with")
     settings.total_steps(pairs.steps_per_epoch)
     val_pairs = _validation(settings, pairs, size // ranks, on_node)
-    return RunData(pairs, val_pairs, _labelled(settings, pairs.shards.grid))
+    return RunData(pairs, val_pairs, _probed(settings, pairs.shards.grid))
 
 
 def _shards(location: str | None, settings: TrainConfig, on_node: bool) -> ShardSet:
@@ -85,16 +86,16 @@ def _validation(settings: TrainConfig, pairs: Pairs, size: int, on_node: bool) -
     return val_pairs
 
 
-def _labelled(settings: TrainConfig, grid: AnyGrid) -> LabelledSet | None:
+def _probed(settings: TrainConfig, grid: AnyGrid) -> ProbeSet | None:
     probe = settings.probe
     if probe.manifest is None:
         return None
-    labelled = labelled_set(probe.manifest, probe.target, probe.group_by)
-    positions = labelled.positions[:: len(labelled.positions) // _TRIED_FILES + 1]
-    for entry in labelled.inputs.take(positions):
+    probed = probe_set(Inputs(probe.manifest), probe.target, probe.group_by)
+    for entry in probed.entries[:: len(probed.entries) // _TRIED_FILES + 1]:
         try:
-            next(pictures(entry, grid))
-            return labelled
+            with open_source(entry, grid) as source:
+                next(source.spectrogram())
+            return probed
         except BadRecording as error:
             cause = f"{entry.path}: {error}"
     raise BatfmError(f"probe.manifest has no recording that this run can use; {cause}")

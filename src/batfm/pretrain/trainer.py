@@ -48,9 +48,9 @@ def run_remaining_steps(
     if data.val_pairs:
         schedules.append(due := Every(limits.val_every_epochs * epoch))
         callbacks.append(Validation(row, due, data.val_pairs, settings.data.val_samples, ranks))
-    if data.labelled:
+    if data.probed:
         schedules.append(due := Every(settings.probe.every_epochs * epoch))
-        callbacks.append(Probe(row, due, data.labelled, settings.probe, run, ranks))
+        callbacks.append(Probe(row, due, data.probed, settings.probe, run, ranks))
     about, patience = data.about(settings), settings.probe.patience
     callbacks += [Logs(row, run), Checkpoints(row, saves, patience, run, about, ranks)]
 

@@ -14,6 +14,7 @@ from batfm.pretrain.config import load_config
 from batfm.pretrain.preflight import open_pairs
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import PathLike, atomic_write, output_file
+from batfm.storage.outputs import owned_file
 
 MAX_PAIRS = 200
 _GAP, _TITLE = 4, 24
@@ -27,7 +28,15 @@ def views(
     config: PathLike = "laptop",
     count: int = 10,
 ) -> Path:
-    """Draw `count` patches, each beside its two views under the config's policy."""
+    """Draw a sheet of patches, each beside the two views that training would make of it.
+
+    Args:
+        shards: The folder that `shard` wrote, or its copy on S3.
+        out: The PNG file to write.
+        overrides: Each `"key=value"`, or a mapping of such keys to values.
+        config: A YAML file, or the name of a preset such as `laptop`.
+        count: Patches on the sheet.
+    """
     if not 1 <= count <= MAX_PAIRS:
         raise BatfmError(f"a sheet holds 1 to {MAX_PAIRS} pairs, not {count}")
     path = output_file(out, (".png",))
@@ -49,6 +58,6 @@ def views(
             sheet.paste(Image.fromarray(np.array(coloured)), (left, _TITLE + n // across * height))
             if n < across:
                 ImageDraw.Draw(sheet).text((left + 2, 4), title, "black", font_size=14)
-    with atomic_write(path) as file:
+    with owned_file("views", path) as staged, atomic_write(staged) as file:
         sheet.save(file, "PNG")
     return path

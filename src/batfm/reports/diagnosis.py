@@ -10,7 +10,7 @@ from typing import Any
 from batfm.runs.folder import PROBE_SCORE, Run
 from batfm.storage.atomic import PathLike
 
-# The std of unit vectors cannot pass 1/√D, so it is judged as std·√D. This is the field's
+# The std of unit vectors cannot pass 1/√D, so it is read as std·√D. This is the field's
 # band of 0.02 at D = 128.
 COLLAPSED_SPREAD = 0.02 * math.sqrt(128)
 COLLAPSED_RANK = 1.5
@@ -63,14 +63,18 @@ class _Log:
 
 
 def diagnose(folder: PathLike) -> Diagnosis:
-    """Check a run, finished or not. One that has logged nothing has no verdict."""
+    """Check a run, finished or not. One that has logged nothing has no verdict.
+
+    Args:
+        folder: The run folder.
+    """
     run = Run(Path(folder))
     if not run.facts.exists():
         return Diagnosis([])
     facts, log = run.read_facts(), _Log(run.read_metrics())
     is_nan = run.failure.exists() and "NaN" in run.failure.read_text(errors="replace")
     if not log.rows:
-        return Diagnosis([_instability(True, "The loss was not finite at once.")] * is_nan)
+        return Diagnosis([_instability(True, "The loss was not finite at once.")] if is_nan else [])
     probes, config = run.read_probes(), facts["config"]
     moco, batch_size = config["moco"], config["data"]["batch_size"]
     filled = min(moco["queue_size"], facts["samples"]) // batch_size  # till then, the loss rises
@@ -114,8 +118,7 @@ def _unsteadiness(log: _Log, filled: int, batch_size: int, is_nan: bool) -> Chec
     has_grown = gradient > GRADIENT_RISE * max(calmest, log.rows[0]["grad_norm"])
     return _instability(
         is_nan or has_risen or has_grown or leaps > max(len(losses) // 10, 2),
-        "The loss became NaN or infinite. "
-        * is_nan
+        ("The loss became NaN or infinite. " if is_nan else "")
         + f"The loss leaps {leaps} times in {len(losses)} logged steps, and ends at {loss:.2f}, "
         f"against {lowest:.2f} at its lowest. The gradient's norm ends at {gradient:.3g}, against "
         f"{calmest:.3g} at its calmest.",
@@ -131,7 +134,7 @@ def _shortcut(log: _Log, probes: list[dict[str, Any]], stall: Check) -> Check:
     """Either the views are matched with ease and to no gain, or recorders are what was learned."""
     is_contrastive, is_found = "contrastive_top1" in log.rows[-1], None
     top1 = log.late("contrastive_top1") if is_contrastive else 0
-    evidence = f"{top1:.0%} of views find their partner." * is_contrastive
+    evidence = f"{top1:.0%} of views find their partner." if is_contrastive else ""
     if probes:
         last = probes[-1]
         untrained = last.get("baselines", {}).get("random")
@@ -139,7 +142,8 @@ def _shortcut(log: _Log, probes: list[dict[str, Any]], stall: Check) -> Check:
             bool(untrained) and untrained["lead_interval"][0] <= 0 and _lift(last) < _PERFECT
         )
         is_found = top1 > SOLVED_TOP1 and (bool(stall.is_found) or is_no_better)
-        evidence += " Yet the probe shows no clear gain." * is_found
+        if is_found:
+            evidence += " Yet the probe shows no clear gain."
         if (recorder := last.get("recorder")) and last["target"] != "device":
             ours, theirs = _lift(last), _lift(recorder)
             start = (random_baseline(probes) or probes[0]).get("recorder") or recorder
@@ -148,10 +152,12 @@ def _shortcut(log: _Log, probes: list[dict[str, Any]], stall: Check) -> Check:
                 f" From chance to perfect, the embedding is {ours:.0%} of the way to naming the "
                 f"{last['target']}, and {theirs:.0%} of the way to naming the recorder."
             )
+    else:
+        evidence += " Without a probe, a shortcut cannot be told from learning."
     return Check(
         "shortcut",
         is_found,
-        evidence + " Without a probe, a shortcut cannot be told from learning." * (not probes),
+        evidence,
         ("contrastive_top1", PROBE_SCORE, "probe_recorder_accuracy"),
         "The two views share something other than the bat, such as a background. Raise "
         "augment.same_recording, augment.noise_mix or augment.strength.",

@@ -1,17 +1,17 @@
 """`report`: one self-contained HTML page for runs or a probe."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from batfm.config.sections import flatten
+from batfm.manifests.inputs import listed_paths
 from batfm.reports.diagnosis import Diagnosis, diagnose
+from batfm.reports.pages import html_templates
 from batfm.runs.folder import Run, find_runs
 from batfm.storage.atomic import PathLike, output_file, write_text
+from batfm.storage.outputs import owned_file
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,33 @@ def report(
     probes: Sequence[dict[str, Any]] = (),
     notes: Sequence[str] = (),
 ) -> Path:
-    """Show the runs' diagnoses and curves, best probe first, and any `probe` results."""
-    from batfm.reports.charts import (
-        COLOURS,
-        curves,  # matplotlib would slow a run's start
-    )
+    """Write one HTML page with the diagnoses and curves of runs, the best probe first.
 
+    Args:
+        runs: A run or a folder of runs, or a list of those.
+        out: The HTML file to write.
+        probes: Results of `probe`, to show as well.
+        notes: Sentences for the top of the page.
+    """
     path = output_file(out, (".html", ".htm"))
-    folders = [runs] if isinstance(runs, str | os.PathLike) else runs
-    found = [run for folder in folders for run in find_runs(folder)]
+    found = [run for folder in listed_paths(runs) for run in find_runs(folder)]
+    with owned_file("report", path) as staged:
+        write_text(staged, report_page(found, probes, notes))
+    return path
+
+
+def report_page(
+    found: Sequence[Run], probes: Sequence[dict[str, Any]] = (), notes: Sequence[str] = ()
+) -> str:
+    # Imported here, since matplotlib would slow a run's start.
+    from batfm.reports.charts import COLOURS, curves
+
     views = [_view(run) for run in found if run.facts.exists()]
     notes = [*notes, *(f"{run.folder} has not started." for run in found if not run.facts.exists())]
     views.sort(key=lambda view: -view.probe["balanced_accuracy"] if view.probe else 1)
-    pages = Environment(
-        loader=PackageLoader("batfm.reports"), autoescape=True, undefined=StrictUndefined
-    )
+    pages = html_templates("batfm.reports")
     pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
-    page = pages.get_template("report.html").render(
+    return pages.get_template("report.html").render(
         runs=views,
         charts=curves([view.metrics for view in views]),
         evidence=lambda view: curves([view.metrics], view.diagnosis.found[0].curves),
@@ -57,8 +67,6 @@ def report(
         notes=notes,
         splits={view.probe["split_id"] for view in views if view.probe},
     )
-    write_text(path, page)
-    return path
 
 
 def _view(run: Run) -> _RunView:

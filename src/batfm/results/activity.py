@@ -1,4 +1,4 @@
-"""`activity`: how much each label was heard at each site, night by night."""
+"""`activity`: how much each label was recorded at each site, night by night."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,8 +13,9 @@ from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.manifests.times import time_or_none
 from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.outputs import owned_file
 from batfm.tables.writing import write_csv
-from batfm.taxa.codes import is_vetted, merge_spellings
+from batfm.taxa.codes import canonical_names, is_vetted
 
 _TITLES = (
     *("site", "night", "label", "recordings", "vetted", "active_minutes", "first", "last"),
@@ -46,7 +47,7 @@ class Activity:
                 count.minutes.add(time.replace(second=0, microsecond=0, tzinfo=None))
 
     def write(self, path: Path) -> None:
-        spelling = merge_spellings(label for *_, label in self._counts)
+        spelling = canonical_names(label for *_, label in self._counts)
         merged = defaultdict[tuple[str, str, str], list[_Count]](list)
         for (site, night, label), count in self._counts.items():
             merged[site, night, spelling[label]].append(count)
@@ -59,7 +60,13 @@ class Activity:
 
 
 def activity(source: InputPaths, out: PathLike, *, target: str = "label") -> Outcome:
-    """Write a row for each site, night and label of a manifest. Unlabelled ones get a row too."""
+    """Write a row for each site, night and label of a manifest. Unlabelled ones get a row too.
+
+    Args:
+        source: A manifest of labelled recordings.
+        out: The CSV file to write.
+        target: The manifest key that holds the labels.
+    """
     inputs, table, labelled = Inputs(source), Activity(), 0
     path = output_file(out, (".csv",), inputs.named)
     for entry in inputs:
@@ -68,8 +75,9 @@ def activity(source: InputPaths, out: PathLike, *, target: str = "label") -> Out
         labelled += bool(labels)
     if not labelled:
         raise BatfmError(
-            f"{', '.join(inputs.named)}: no recording has a {target!r}; `batfm catalog` writes "
+            f"{inputs}: no recording has a {target!r}; `batfm catalog` writes "
             "labels into a manifest"
         )
-    table.write(path)
+    with owned_file("activity", path) as staged:
+        table.write(staged)
     return Outcome(path, len(inputs))

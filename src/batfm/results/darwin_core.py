@@ -7,19 +7,19 @@ recorder is named, and identifiers are made from the published values alone.
 import math
 from collections import Counter
 from datetime import date, timedelta
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 from zipfile import ZIP_DEFLATED, ZipFile
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.groups import degrees, night_of
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.parallel import attempt
+from batfm.reports.pages import xml_templates
 from batfm.results.vetted import vetted
 from batfm.storage.atomic import PathLike, atomic_write, local, output_file
 from batfm.tables.reading import read_rows
@@ -59,42 +59,47 @@ def darwin_core(
     square_degrees: float = 0.1,
     names: PathLike | None = None,
 ) -> Outcome:
-    """Positions move to the centres of squares of `square_degrees`; 0 keeps them exact.
+    """Write vetted species as a Darwin Core archive for GBIF, with positions coarsened.
 
-    `names` is a table of `code` and `scientific_name`, for labels that batfm does not know.
+    Args:
+        source: A manifest of labelled recordings.
+        out: The ZIP file to write.
+        title: Of the data set.
+        publisher: Your organisation. By default, the title.
+        licence: `CC0`, `CC-BY` or `CC-BY-NC`.
+        square_degrees: Positions move to the centres of squares of this side. 0 keeps them exact.
+        names: A table of `code` and `scientific_name`, for labels that batfm does not know.
     """
     if licence.upper() not in LICENCES:
         raise BatfmError(f"GBIF takes the licences {', '.join(LICENCES)}, and not {licence!r}")
     if square_degrees and not 0.001 <= square_degrees <= 10:
         raise BatfmError(f"a square is 0.001 to 10 degrees, or 0 for none; not {square_degrees}")
     inputs, own_names = Inputs(source), _read_names(names)
-    path, counts, used = output_file(out, (".zip",), inputs.named), Counter[_Record](), 0
+    path, counts = output_file(out, (".zip",), inputs.named), Counter[_Record]()
 
     def records_of(entry: Entry) -> set[_Record]:
         return {_record(entry, _name(label, own_names), square_degrees) for label in _bats(entry)}
 
-    with open_ledger(ledger_beside(path)) as ledger:
-        for _, records in ledger.sift(attempt(records_of, e) for e in vetted(inputs) if _bats(e)):
-            counts.update(records)
-            used += 1
-    pages = Environment(
-        loader=PackageLoader("batfm.results"), autoescape=True, undefined=StrictUndefined
-    )
     about = {"title": title, "publisher": publisher or title, "square_degrees": square_degrees}
     about |= {"licence": licence.upper(), "licence_path": LICENCES[licence.upper()]}
-    about |= {
-        "id": uuid5(NAMESPACE_URL, f"{publisher}/{title}"),
-        "today": date.today(),
-        "terms": _TERMS,
-    }
+    name = f"{publisher}/{title}".encode(errors="replace").decode()
+    about |= {"id": uuid5(NAMESPACE_URL, name), "today": date.today(), "terms": _TERMS}
+    with Job.of_file("darwin-core", inputs, path) as job:
+        for _, records in job.sift(attempt(records_of, e) for e in vetted(inputs) if _bats(e)):
+            counts.update(records)
+        _write_archive(job.stage(path), about, counts)
+    return Outcome(path, job.used, job.skipped)
+
+
+def _write_archive(path: Path, about: dict[str, Any], counts: Counter[_Record]) -> None:
+    templates = xml_templates("batfm.results")
     with atomic_write(path) as file, ZipFile(file, "w", ZIP_DEFLATED) as archive:
         for name in ("meta.xml", "eml.xml"):
-            archive.writestr(name, pages.get_template(name).render(about))
+            archive.writestr(name, templates.get_template(name).render(about))
         with archive.open("occurrence.csv", "w") as member, csv_rows(member, _TERMS) as add:
             for record, count in sorted(counts.items()):
                 identifier = uuid5(NAMESPACE_URL, f"{about['id']}/{'/'.join(map(str, record))}")
-                add(identifier, *_cells(record, count, square_degrees))
-    return Outcome(path, used, ledger.count)
+                add(identifier, *_cells(record, count, about["square_degrees"]))
 
 
 def _bats(entry: Entry) -> list[str]:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.groups import degrees, night_of, place_of
 from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import ledger_beside, open_ledger
+from batfm.manifests.job import Job
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.manifests.times import time_or_none
@@ -54,24 +54,30 @@ def nabat(
     template: PathLike = "stationary",
     timezone: str | None = None,
 ) -> Outcome:
-    """Write a row for each vetted label. Automatic IDs are never written.
+    """Write vetted labels as a CSV for NABat's bulk upload. Automatic IDs are never written.
 
-    `template` is `stationary`, `mobile`, or a template from the portal, whose columns are kept.
-    `species_list` is the name of a list in the NABat project.
+    Args:
+        source: A manifest of labelled recordings.
+        out: The CSV file to write.
+        species_list: The name of a species list in the NABat project.
+        vetter: For labels that name no vetter.
+        template: `stationary`, `mobile`, or a template file from the portal, whose columns are
+            kept.
+        timezone: For times in UTC, as in `America/Denver`.
     """
     inputs, titles, zone = Inputs(source), _titles(template), _zone(timezone)
     path = output_file(out, (".csv",), [*inputs.named, template])
+    job = Job.of_file("nabat", inputs, path)
     cells_of = partial(_cells, surveys=_surveys(inputs), zone=zone)
-    keys, count = [column_key(title) for title in titles], 0
-    with open_ledger(ledger_beside(path)) as ledger, write_csv(path, titles) as add:
-        for entry, cells in ledger.sift(attempt(cells_of, entry) for entry in vetted(inputs)):
+    keys = [column_key(title) for title in titles]
+    with job, write_csv(job.stage(path), titles) as add:
+        for entry, cells in job.sift(attempt(cells_of, entry) for entry in vetted(inputs)):
             cells["species_list"] = cells["name_of_species_list_for_manual_id"] = species_list
             cells["manual_id_vetter"] = entry.get("vetter") or vetter
             for label in entry.texts("label"):
                 cells["manual_id"] = nabat_code(label)
                 add(*map(cells.get, keys))
-            count += 1
-    return Outcome(path, count, ledger.count)
+    return Outcome(path, job.used, job.skipped)
 
 
 def _titles(template: PathLike) -> list[str]:

@@ -1,16 +1,14 @@
 """The table of results: a row a recording, with the activity table beside it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from batfm.errors import BatfmError
 from batfm.manifests.groups import night_of, place_of
 from batfm.manifests.manifest import Entry
 from batfm.results.activity import Activity
-from batfm.tables.reading import NoHeader, read_rows
 from batfm.tables.writing import write_csv
 
 TOP = 5
@@ -32,16 +30,12 @@ class Prediction(NamedTuple):
         return self.top[0][1] if self.top else 0.0
 
 
-def check_uncorrected(path: Path) -> None:
-    """People type their own IDs into this table, and a new one must not replace those."""
-    with suppress(NoHeader, FileNotFoundError):
-        for line, cells in read_rows(path, lambda keys: "manual_id" in keys, ""):
-            if cells["manual_id"]:
-                raise BatfmError(f"{path}, line {line}: holds a manual ID; choose another --out")
+def nights_beside(table: Path) -> Path:
+    return table.with_suffix(".nights.csv")
 
 
 @contextmanager
-def write_results(path: Path) -> Iterator[Callable[..., None]]:
+def write_results(path: Path, nights: Path) -> Iterator[Callable[..., None]]:
     """Gives a function that takes an entry, its prediction if any, and any vetted labels."""
     activity = Activity()
 
@@ -63,4 +57,4 @@ def write_results(path: Path) -> Iterator[Callable[..., None]]:
 
     with write_csv(path, _TITLES) as add_row:
         yield add
-    activity.write(path.with_suffix(".nights.csv"))
+    activity.write(nights)

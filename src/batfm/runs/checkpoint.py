@@ -7,16 +7,14 @@ from typing import Any
 import torch
 
 from batfm.errors import BatfmError, check_version
-from batfm.runs.migrations import upgraded
+from batfm.runs.migrations import RUN_VERSION, migrated
 from batfm.storage.atomic import atomic_write
-
-CHECKPOINT_VERSION = 2
 
 
 def write_checkpoint(path: Path, contents: dict[str, Any]) -> None:
     with atomic_write(path) as file:
         try:
-            torch.save({"format_version": CHECKPOINT_VERSION, **contents}, file)
+            torch.save({"format_version": RUN_VERSION, **contents}, file)
         except RuntimeError as error:
             if isinstance(error.__context__, OSError):  # torch hides a full disk behind its own
                 raise error.__context__ from None
@@ -30,8 +28,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
                 raise zipfile.BadZipFile
             file.seek(0)
             contents = torch.load(file, map_location="cpu", weights_only=True)
-            version = contents["format_version"]
+            version, _ = contents["format_version"], contents["config"]
         except Exception:  # the loader raises many types on foreign files
             raise BatfmError(f"{path}: damaged, or not a batfm checkpoint") from None
-    check_version(path, version, CHECKPOINT_VERSION)
-    return upgraded(contents)
+    check_version(path, version, RUN_VERSION)
+    return migrated(contents)

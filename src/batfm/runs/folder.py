@@ -2,22 +2,27 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from batfm.errors import BatfmError
-from batfm.runs.migrations import upgraded
+from batfm.runs.migrations import RUN_VERSION, migrated
 from batfm.storage.atomic import PathLike, write_text
+from batfm.storage.checksums import file_facts
 from batfm.storage.versioned import read_versioned
 
-RUN_VERSION = 2
 PROBE_VERSION = 1
 PROBE_SCORE = "probe_balanced_accuracy"  # the metric by which a checkpoint is the best
 
 
 @dataclass(frozen=True)
 class Run:
+    """The files of the run in `folder`, which `train` returns. It stands for that path."""
+
     folder: Path
 
     def __fspath__(self) -> str:
@@ -77,7 +82,22 @@ class Run:
         return self.probes / f"step-{step:09d}.json"
 
     def read_facts(self) -> dict[str, Any]:
-        return upgraded(read_versioned(self.facts, RUN_VERSION))
+        return migrated(read_versioned(self.facts, RUN_VERSION))
+
+    def read_trained_on(self) -> np.ndarray | None:
+        """The identities of the training recordings, if the folder has them."""
+        if not self.trained_on.is_file():
+            return None
+        expected = self.read_facts().get("trained_on") if self.facts.exists() else None
+        with suppress(Exception):  # NumPy raises many types on a damaged header
+            if expected in (None, file_facts(self.trained_on)):
+                identities = np.load(self.trained_on, mmap_mode="r")
+                if identities.dtype == np.uint64 and identities.shape[1:] == (2,):
+                    return identities
+        raise BatfmError(
+            f"{self.trained_on}: damaged. Restore it from identities.npy in the training shards, "
+            "or delete it, and probes will not count the recordings that pretraining saw"
+        )
 
     def read_probes(self) -> list[dict[str, Any]]:
         return [read_versioned(p, PROBE_VERSION) for p in sorted(self.probes.glob("step-*.json"))]
@@ -87,7 +107,7 @@ class Run:
         text = self.metrics.read_text() if self.metrics.exists() else ""
         try:
             return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise BatfmError(f"{self.metrics}: damaged ({error})") from None
 
     def probes_since_best(self, step: int) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 from batfm.config.sections import parse_size
 from batfm.echolocation.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
 from batfm.errors import BadRecording, BatfmError
-from batfm.manifests.inputs import InputPaths, Inputs
-from batfm.manifests.ledger import LEDGER_NAME, NothingUsable, announce_skipped
+from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
+from batfm.manifests.ledger import NothingUsable
 from batfm.manifests.manifest import Entry
 from batfm.parallel import map_recordings
 from batfm.progress import Bar, say
@@ -20,10 +20,10 @@ from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
 from batfm.shards.part import finished_part, write_part
 from batfm.spectrogram.grid import AnyGrid, Grid, chosen_grid
-from batfm.spectrogram.pictures import infer_grid
+from batfm.spectrogram.infer import infer_grid
 from batfm.storage.atomic import PathLike, write_json
 from batfm.storage.parts import PARTS_FOLDER, Parts
-from batfm.storage.versioned import read_versioned
+from batfm.storage.versioned import read_versioned, write_versioned
 from batfm.taxa.codes import is_noise
 
 NOISE_PATCHES = 10_000
@@ -49,11 +49,26 @@ def shard(
     task: str | None = None,
     workers: int | None = None,
 ) -> ShardSet | None:
-    """Pack up to `patches` patches from each ten seconds of each recording.
+    """Pack patches of recordings or images into WebDataset shards.
 
-    The same call again finishes a job that was stopped, to the same bytes. `like` names shards
-    whose grid to use, so that 16-bit and float images get the same range. As one `task` of
-    several, it returns None until the last of them has finished.
+    The same call again finishes a job that was stopped, to the same bytes.
+
+    Args:
+        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        out: The folder to write.
+        shard_size: Roughly the size of each tar, in bytes or as in `"2GB"`.
+        patches: The most patches from each ten seconds of a recording.
+        noise_patches: The most patches in the noise bank.
+        seed: Fixes every random choice.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        grid: `bats`, `audible`, changes such as `hop_s=0.001`, or a `Grid`. By default, that of the
+            inputs.
+        like: Shards whose grid to use, so that 16-bit and float images get the same range.
+        evenly: Space the patches out, with no regard to calls.
+        overwrite: Replace the shards that are in the folder.
+        task: `"I/N"` does only task I of N, counted from 0. The call returns None until the last
+            task has finished.
+        workers: Threads. By default one a core, and more for S3.
     """
     if patches < 1 or noise_patches < 0 or seed < 0:
         raise BatfmError("shard needs at least one patch a recording, and no negative number")
@@ -62,7 +77,7 @@ def shard(
             "with --overwrite, tasks would erase each other's shards; use a new folder"
         )
     parts = Parts(out, task)
-    folder, inputs = parts.folder, Inputs(source, exclude=out)
+    folder, inputs = parts.folder, Inputs(source, time_expansion, exclude=out)
     if grid and like:
         raise BatfmError("--grid and --like both name a grid; pass one")
     given = chosen_grid(grid) if grid else ShardSet(like).grid if like else None
@@ -85,7 +100,7 @@ def shard(
                 _clear(parts)
             _check_same_job(folder, plan)
             if not is_finished():
-                write_json(folder / _PLAN, plan)
+                write_versioned(folder / _PLAN, plan)
         count = 0 if is_finished() else _write_parts(parts, inputs, on_grid, plan, workers)
         with parts.alone():
             if not is_finished():
@@ -96,11 +111,9 @@ def shard(
                 if not any(part["samples"] for part in receipts):
                     _clear(parts)
                     raise _no_samples(receipts)
-                merge_parts(folder, plan, receipts, inputs.passed_over)
+                merge_parts(folder, plan, receipts, inputs)
             parts.clear()
-    shards = ShardSet(folder)
-    announce_skipped(shards.summary["skipped"], folder / LEDGER_NAME)
-    return shards
+    return ShardSet(folder)
 
 
 def _write_parts(
@@ -115,14 +128,14 @@ def _write_parts(
         position, entry = item
         if position in cut_early:
             return cut_early.pop(position)
-        patches = cut_patches(entry, grid, plan["patches"], plan["time_expansion"], evenly)
+        patches = cut_patches(entry, grid, plan["patches"], evenly)
         if patches.pixels.min() == patches.pixels.max():
             raise BadRecording("its spectrogram is blank, as from digital silence")
         return patches
 
     def cut_all(positions: np.ndarray) -> Iterator[tuple[int, Entry, Patches | BadRecording]]:
         items = zip(map(int, positions), inputs.take(positions), strict=True)
-        results = map_recordings(cut, items, inputs.threads(workers))
+        results = map_recordings(cut, items, reading_threads(inputs, workers))
         return ((*item, patches) for item, patches in results)
 
     samples = 0  # in a few recordings, from which to size the shards
@@ -133,7 +146,7 @@ def _write_parts(
     expected_bytes = len(inputs) * max(samples / len(cut_early), 1) * _TAR_BYTES_A_SAMPLE
     estimate = min(math.ceil(expected_bytes / plan["shard_size"]), len(inputs))
     with parts.alone():  # the first estimate stands, in case another CPU rounds differently
-        count = _first_to_say(parts.folder / _COUNT, estimate)
+        count = _first_estimate(parts.folder / _COUNT, estimate)
 
     mine = parts.mine(count)
     todo = [number for number in mine if not finished_part(parts.folder, number)]
@@ -146,7 +159,7 @@ def _write_parts(
     return count
 
 
-def _first_to_say(path: Path, number: int) -> int:
+def _first_estimate(path: Path, number: int) -> int:
     if not path.exists():
         write_json(path, number)
     return int(path.read_text())

@@ -6,20 +6,23 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from batfm.manifests.ledger import LEDGER_NAME, Ledger
+from batfm.manifests.inputs import Inputs
+from batfm.manifests.job import Job
+from batfm.manifests.ledger import Ledger
 from batfm.shards import index as layout
 from batfm.shards.part import part_file
 from batfm.shards.tar import npy_header
 from batfm.spectrogram.grid import SIZE
-from batfm.storage.atomic import atomic_write, write_json
+from batfm.storage.atomic import atomic_write
 from batfm.storage.checksums import file_facts
+from batfm.storage.versioned import write_versioned
 
 
 def merge_parts(
     folder: Path,
     plan: dict[str, Any],
     parts: list[dict[str, Any]],
-    passed_over: list[tuple[str, str]],
+    inputs: Inputs,
 ) -> None:
     """The summary is written last, and marks the set as finished."""
     totals = {
@@ -44,13 +47,14 @@ def merge_parts(
             append_parts(name.removesuffix(".npy"), file)
         files[name] = file_facts(folder / name)
 
-    totals["skipped"] += len(passed_over)
-    (folder / LEDGER_NAME).unlink(missing_ok=True)
-    if totals["skipped"]:
-        with atomic_write(folder / LEDGER_NAME) as file:
-            append_parts("skipped", file)
-            for path, cause in passed_over:
-                Ledger(file).add(path, cause)
-    write_json(
+    with Job.of_folder("shard", inputs, folder) as job:
+        for number in range(len(parts)):
+            with open(part_file(folder, number, "skipped"), "rb") as file:
+                for path, cause in Ledger(file):
+                    job.ledger.add(path, cause)
+        job.used = recordings
+        job.check_some_used()
+    totals["skipped"] = job.skipped
+    write_versioned(
         folder / layout.SUMMARY_NAME, {**plan, **totals, "shards": len(parts), "files": files}
     )

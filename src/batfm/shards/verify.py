@@ -9,7 +9,12 @@ from batfm.storage.paths import sizes_in
 
 
 def verify(location: PathLike, *, workers: int | None = None) -> ShardSet:
-    """Raise an error that names each missing, truncated or altered file."""
+    """Check every byte of some shards. The error names each missing, truncated or altered file.
+
+    Args:
+        location: The folder that `shard` wrote, or its copy on S3.
+        workers: Threads. By default one a core.
+    """
     shards = ShardSet(location)
     found = map_recordings(lambda name: file_facts(shards.path_of(name)), shards.files, workers)
     problems = [

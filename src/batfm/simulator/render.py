@@ -51,9 +51,9 @@ def render_bat(
             samples[start : start + len(at)] += np.interp(at, steps, gains) * np.sin(order * phase)
 
         loudest = amplitude.max(axis=1).argmax()
-        heard = amplitude[loudest] > 10 ** ((recorder.hiss(hz[loudest]) + _AUDIBLE_DB) / 20)
-        if heard.any():
-            band, peak_hz = hz[loudest, heard], hz[loudest, amplitude[loudest].argmax()]
+        is_audible = amplitude[loudest] > 10 ** ((recorder.hiss(hz[loudest]) + _AUDIBLE_DB) / 20)
+        if is_audible.any():
+            band, peak_hz = hz[loudest, is_audible], hz[loudest, amplitude[loudest].argmax()]
             end_s = pulse.start_s + pulse.duration_s
             events.append(Event(pulse.kind, pulse.start_s, end_s, band.min(), band.max(), peak_hz))
     return _with_echoes(samples, rate, site.clutter, rng), _join_runs(events)

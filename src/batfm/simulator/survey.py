@@ -17,7 +17,8 @@ from batfm.simulator.calls import bat_pass
 from batfm.simulator.render import Event, render_background, render_bat
 from batfm.simulator.species import SPECIES
 from batfm.simulator.world import draw_recorder, draw_site
-from batfm.storage.atomic import PathLike, atomic_write
+from batfm.storage.atomic import PathLike, atomic_write, local
+from batfm.storage.outputs import Outputs
 from batfm.taxa.codes import NOISE
 
 _NOISE_SHARE = 0.08
@@ -35,22 +36,31 @@ def simulate(
     recorders: int = 6,
     workers: int | None = None,
 ) -> Outcome:
-    """Write `count` recordings under `out`, and `out/manifest.jsonl` with their true events.
+    """Write simulated recordings, and a manifest with their species and true events.
 
-    The species never change. Each seed has its own sites and recorders.
+    Args:
+        out: The folder to write.
+        count: Recordings.
+        seed: Each has its own sites and recorders. The species never change.
+        duration_s: Of each recording, from 0.5 to 60.
+        sites: Each is surveyed for four nights.
+        recorders: They are shared among the sites.
+        workers: Threads. By default one a core.
     """
     if min(count, sites, recorders) < 1 or seed < 0 or not 0.5 <= duration_s <= 60:
         raise BatfmError("simulate needs positive counts, a seed of 0 or more, and 0.5 to 60 s")
-    folder = Path(out).absolute()
+    folder = local(out).absolute()
+    names = (f"recordings/sim-{seed}-{number:06d}.wav" for number in range(count))
+    manifest_path, *paths = (folder / name for name in ("manifest.jsonl", *names))
+    outputs = Outputs.of_folder("simulate", folder).claim(manifest_path, *paths)
 
     def write(number: int) -> Entry:
         samples, fields = _recording(seed, number, duration_s, sites, recorders)
-        path = folder / "recordings" / f"sim-{seed}-{number:06d}.wav"
-        with atomic_write(path, durable=False) as file:
+        with atomic_write(outputs.stage(paths[number]), durable=False) as file:
             fields["size_bytes"] = file.write(_wav(samples, fields))
-        return Entry(str(path), fields)
+        return Entry(str(paths[number]), fields)
 
-    with write_manifest(folder / "manifest.jsonl") as manifest:
+    with outputs.writing(), write_manifest(manifest_path, outputs.stage(manifest_path)) as manifest:
         for _, entry in track(map_recordings(write, range(count), workers), "Simulating", count):
             assert isinstance(entry, Entry)
             manifest.write(entry)

@@ -16,7 +16,9 @@ class Grid(Section):
 
     kind: Literal["audio"] = "audio"
     hop_s: Annotated[float, Field(ge=0.0001, le=0.1)] = 0.0005
+    """From one column to the next."""
     row_hz: Annotated[float, Field(ge=2, le=2000)] = 500.0
+    """From one row to the next."""
     low_hz: Annotated[float, Field(ge=0)] = 8000.0
     """The centre of the bottom row."""
     range_db: Annotated[float, Field(ge=20, le=120)] = 60.0
@@ -28,14 +30,13 @@ class Grid(Section):
         return self.low_hz + SIZE * self.row_hz <= 24_000
 
     @property
-    def assumed_expansion(self) -> float | None:
-        """A slow header rate is suspect for bats, and simply true for audible sound."""
-        return 1 if self.is_audible else None
-
-    @property
     def first_bin(self) -> int:
         """Rows from 0 Hz to the bottom one."""
         return round(self.low_hz / self.row_hz)
+
+    def hz_of(self, row: Any) -> Any:
+        """The centre of a row, or of each in an array, counted from the top."""
+        return self.low_hz + (SIZE - 1 - row) * self.row_hz
 
     def __str__(self) -> str:
         return (
@@ -56,11 +57,12 @@ class ImageScale(Section):
 
     def __str__(self) -> str:
         levels = "8 bits" if self.low is None else f"values from {self.low:g} to {self.high:g}"
-        return f"images from another tool, {levels}{', dark calls' * self.dark_calls}"
+        return f"images from another tool, {levels}{', dark calls' if self.dark_calls else ''}"
 
 
 AnyGrid: TypeAlias = Grid | ImageScale
-GRIDS = {"bats": Grid(), "audible": Grid(hop_s=0.005, row_hz=50, low_hz=100)}
+BATS = Grid()
+GRIDS = {"bats": BATS, "audible": Grid(hop_s=0.005, row_hz=50, low_hz=100)}
 
 
 def chosen_grid(choice: Grid | str) -> Grid:

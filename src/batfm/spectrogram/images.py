@@ -2,43 +2,69 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BadRecording, BatfmError, Unreachable, check_version
-from batfm.manifests.inputs import open_input
-from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale, parse_grid
+from batfm.spectrogram.grid import SIZE, AnyGrid, Grid, ImageScale, parse_grid
 from batfm.storage.atomic import atomic_write
+from batfm.storage.outputs import move_aside
 
-PICTURE_VERSION = 1
+IMAGE_VERSION = 1
 MAX_PIXELS = 80_000_000
-_PNG_KEY = "batfm"
+_PNG_KEY, _CHECKSUM_KEY = "batfm", "batfm-crc32"
 
 
-def write_picture(path: Path, picture: np.ndarray, grid: AnyGrid) -> None:
-    notes = PngImagePlugin.PngInfo()
-    notes.add_text(_PNG_KEY, json.dumps({"format_version": PICTURE_VERSION, **grid.model_dump()}))
+def write_image(path: Path, pixels: np.ndarray, grid: AnyGrid) -> None:
+    """An image that is there already is kept under another name, if anyone has edited it."""
+    pixels, notes = np.ascontiguousarray(pixels), PngImagePlugin.PngInfo()
+    notes.add_text(_PNG_KEY, json.dumps({"format_version": IMAGE_VERSION, **grid.model_dump()}))
+    notes.add_text(_CHECKSUM_KEY, _checksum(pixels))
+    if path.exists() and not _is_unedited(path, pixels):
+        move_aside(path, after_suffix=True)
     with atomic_write(path, durable=False) as file:
-        Image.fromarray(np.ascontiguousarray(picture)).save(
-            file, "PNG", pnginfo=notes, compress_level=1
-        )
+        Image.fromarray(pixels).save(file, "PNG", pnginfo=notes, compress_level=1)
 
 
-class Picture:
+def _is_unedited(path: Path, new: np.ndarray) -> bool:
+    with suppress(BadRecording), _decoding(), Image.open(path) as image:
+        return _checksum(np.asarray(image)) in (image.info.get(_CHECKSUM_KEY), _checksum(new))
+    return False
+
+
+def _checksum(pixels: np.ndarray) -> str:
+    return f"{crc32(pixels):08x}"
+
+
+class StoredImage:
     """An open image file. Its pixels are decoded only when asked for."""
 
     def __init__(self, file: BinaryIO, is_array: bool) -> None:
         self._file = file
         self._image = None if is_array else Image.open(file, formats=("PNG", "JPEG"))
-        self.grid: AnyGrid | None = None  # only what `write_picture` made has one
+        self.grid: AnyGrid | None = None  # only what `write_image` made has one
         if self._image and _PNG_KEY in self._image.info:
             stored = json.loads(self._image.info[_PNG_KEY])
-            check_version("the image", stored.pop("format_version", None), PICTURE_VERSION)
+            check_version("the image", stored.pop("format_version", None), IMAGE_VERSION)
             self.grid = parse_grid(stored)
+
+    def on_grid(self, grid: AnyGrid) -> np.ndarray:
+        """(SIZE, columns) uint8, if the image is of the kind that `grid` describes."""
+        own = self.grid or ImageScale()
+        if own.kind != grid.kind or (isinstance(own, Grid) and own != grid):
+            has = f"({own})" if isinstance(own, Grid) else "no known grid"
+            raise BadRecording(f"grid mismatch: the image has {has}, but ({grid}) is expected")
+        pixels = self.grey()
+        if isinstance(grid, ImageScale):
+            return _fit_image(pixels, grid)
+        if len(pixels) != SIZE or pixels.dtype != np.uint8:
+            raise BadRecording("the image was edited, and no longer fits the grid that it names")
+        return pixels
 
     def grey(self) -> np.ndarray:
         """(height, width): uint8 for 8-bit images, else float32 in the file's own units."""
@@ -54,15 +80,13 @@ class Picture:
             return np.asarray(self._image.convert("L"))
 
 
-@contextmanager
-def open_picture(path: str) -> Iterator[Picture]:
-    with open_input(path, whole=True) as file:
-        with _decoding():
-            picture = Picture(file, path.lower().endswith(".npy"))
-        yield picture
+def read_image(file: BinaryIO, path: str) -> StoredImage:
+    file.seek(0)
+    with _decoding():
+        return StoredImage(file, path.lower().endswith(".npy"))
 
 
-def fit_image(grey: np.ndarray, scale: ImageScale) -> np.ndarray:
+def _fit_image(grey: np.ndarray, scale: ImageScale) -> np.ndarray:
     """Map to uint8 by the corpus's range, and to SIZE rows with time scaled alike."""
     if grey.dtype != np.uint8:
         if scale.low is None or scale.high is None:

@@ -1,58 +1,146 @@
-"""A recording as overlapping stretches of its picture, so that any length fits in memory."""
+"""The one way in for audio and images: an entry → its metadata, and its spectrogram in segments.
 
+Every spectrogram in batfm is uint8 and (SIZE, columns), with the highest frequency on top.
+"""
+
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image
+from batfm.manifests.inputs import is_image, open_input
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.transform import spectrogram
+from batfm.spectrogram.grid import BATS, AnyGrid, Grid
+from batfm.spectrogram.images import read_image
+from batfm.spectrogram.transform import segment_bounds, transform
+
+_PLACE_AND_TIME = ("site", "grts_id", "device", "time", "lat", "lon", "source_path")
+_BATBOT_IMAGE = re.compile(r"(.+)\.\d+of\d+\.")
 
 
-class Stretch(NamedTuple):
-    picture: np.ndarray  # (columns, SIZE), low rows first
-    offset: int  # of its first column in the recording
-    own: range  # the recording's columns that are this stretch's and no other's
+class Segment(NamedTuple):
+    """Up to ten seconds of a spectrogram, with a margin from the segments on each side."""
+
+    pixels: np.ndarray
+    offset: int  # of its first column in the source
+    own: range  # the source's columns that are this segment's and no other's
 
 
 @dataclass(frozen=True)
-class Heard:
-    """What stays of a recording once it is closed."""
+class Header:
+    """What a file says of itself. It stays valid once the file is closed."""
 
-    entry: Entry  # with what its tags and name add to its line
-    duration_s: float
-    header_hz: int
-    time_expansion: float
+    fields: dict[str, Any]  # as manifest keys
+    duration_s: float = 0.0  # true seconds; an image has none
+    rate_hz: float = 0.0  # the true sample rate
+    stored_rate_hz: int = 0  # the rate at which other programs play it
 
-    @classmethod
-    def of(cls, entry: Entry, recording: Recording) -> "Heard":
-        factor = recording.rate_hz / recording.header_hz
-        return cls(recording.described(entry), recording.duration_s, recording.header_hz, factor)
+    @property
+    def time_expansion(self) -> float:
+        return self.rate_hz / self.stored_rate_hz if self.stored_rate_hz else 1.0
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open recording or image, as a spectrogram on `grid`. `open_source` makes one."""
+
+    grid: AnyGrid
+    header: Header
+    _contents: Recording | BinaryIO
+    _path: str
+
+    @property
+    def is_audio(self) -> bool:
+        return isinstance(self._contents, Recording)
+
+    @property
+    def recording(self) -> Recording:
+        if not isinstance(self._contents, Recording):
+            raise BadRecording("this is an image, and the job needs audio")
+        return self._contents
+
+    def part(self, start_s: float, end_s: float) -> "Source":
+        """A stretch of the audio as a source of its own. The header stays the whole file's."""
+        return replace(self, _contents=self.recording.part(start_s, end_s))
+
+    def spectrogram(self) -> Iterator[np.ndarray]:
+        """Its consecutive pieces, so that any length fits in memory."""
+        if not isinstance(self._contents, Recording):
+            image = read_image(self._contents, self._path).on_grid(self.grid)
+            return (image[:, first:last] for first, last in segment_bounds(image.shape[1]))
+        if not isinstance(self.grid, Grid):
+            raise BadRecording("this is audio, but the model or shards take images only")
+        return transform(self._contents, self.grid)
+
+    def segments(self, margin: int) -> Iterator[Segment]:
+        """The same pieces, each reaching up to `margin` columns into its neighbours."""
+        pieces = self.spectrogram()
+        current, start = next(pieces), 0
+        before = nothing = current[:, :0]
+        while width := current.shape[1]:
+            after = next(pieces, nothing)
+            pixels = np.concatenate([before, current, after[:, :margin]], axis=1)
+            yield Segment(pixels, start - before.shape[1], range(start, start + width))
+            before, current, start = current[:, max(width - margin, 0) :], after, start + width
 
 
 @contextmanager
-def listen(
-    entry: Entry, grid: Grid, margin: int, time_expansion: float | None
-) -> Iterator[tuple[Heard, Iterator[Stretch]]]:
-    """A stretch reaches `margin` columns past its own on each side, where the recording does."""
+def open_source(entry: Entry, grid: AnyGrid = BATS, header_only: bool = False) -> Iterator[Source]:
+    """Any failure to read, inside the block too, is a `BadRecording`."""
+    name = os.path.basename(entry.path)
+    if is_image(entry.path):
+        with open_input(entry.path, whole=not header_only) as file:
+            fields = describe({}, name) | {"size_bytes": file.seek(0, 2)}
+            if batbot := _BATBOT_IMAGE.match(entry.path):
+                fields["source_path"] = batbot[1]
+            yield Source(grid, Header(fields), file, entry.path)
+        return
+    if isinstance(grid, Grid) and grid.is_audible and not entry.time_expansion:
+        entry = entry._replace(time_expansion=1)  # only for bats is a slow rate suspect
+    with open_recording(entry, whole=not header_only and not entry.span_s) as recording:
+        source = Source(grid, _header(recording, name), recording, entry.path)
+        yield source.part(*entry.span_s) if entry.span_s else source
+
+
+@contextmanager
+def open_audio(entry: Entry, grid: Grid = BATS) -> Iterator[Source]:
+    """For a job whose results are times in a recording."""
     if is_image(entry.path):
         raise BadRecording("this is an image, and times in a recording need its audio")
-    with open_recording(entry, time_expansion or grid.assumed_expansion) as recording:
-        yield Heard.of(entry, recording), _stretches(recording, grid, margin)
+    with open_source(entry, grid) as source:
+        yield source
 
 
-def _stretches(recording: Recording, grid: Grid, margin: int) -> Iterator[Stretch]:
-    segments = (picture[::-1].T for picture in spectrogram(recording, grid))
-    current, start = next(segments), 0
-    before = current[:0]
-    while len(current):
-        after = next(segments, current[:0])
-        picture = np.concatenate([before, current, after[:margin]])
-        yield Stretch(picture, start - len(before), range(start, start + len(current)))
-        before, current, start = current[-margin:], after, start + len(current)
+def read_header(entry: Entry, grid: AnyGrid = BATS) -> Header:
+    with open_source(entry, grid, header_only=True) as source:
+        return source.header
+
+
+def with_place_and_time(entry: Entry, from_name_alone: bool = False) -> Entry:
+    """Fill in where and when from the file's tags and name, so that it joins the right group."""
+    found = describe({}, os.path.basename(entry.path))
+    if not from_name_alone:
+        with suppress(BadRecording):  # it reaches the ledger when the job reads it
+            found = read_header(entry._replace(time_expansion=1)).fields
+    return entry.updated(
+        {key: found[key] for key in _PLACE_AND_TIME if key in found and entry.get(key) is None}
+    )
+
+
+def _header(recording: Recording, name: str) -> Header:
+    rate_hz = recording.rate_hz
+    fields = describe(recording.tags, name) | {
+        "duration_s": round(recording.duration_s, 6),
+        "sample_rate_hz": int(rate_hz) if rate_hz == int(rate_hz) else rate_hz,
+        "size_bytes": recording.size_bytes,
+    }
+    if rate_hz != recording.header_hz:
+        fields["time_expansion"] = round(rate_hz / recording.header_hz, 3)
+    return Header(fields, recording.duration_s, rate_hz, recording.header_hz)

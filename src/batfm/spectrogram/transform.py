@@ -18,7 +18,7 @@ _BACKGROUND_COLUMNS = 1024
 _NEIGHBOUR_ROWS = 20
 
 
-def segments(columns: int) -> list[tuple[int, int]]:
+def segment_bounds(columns: int) -> list[tuple[int, int]]:
     """Equal stretches of at most `SEGMENT_COLUMNS`. Each has its own background."""
     count = math.ceil(columns / SEGMENT_COLUMNS)
     return [(columns * n // count, columns * (n + 1) // count) for n in range(count)]
@@ -28,14 +28,17 @@ def column_count(recording: Recording, grid: Grid) -> int:
     return math.ceil(recording.frames / (recording.rate_hz * grid.hop_s))
 
 
-def spectrogram(recording: Recording, grid: Grid) -> Iterator[np.ndarray]:
-    """Yield each segment as (SIZE, columns) uint8. Column n is centred on n × `hop_s`."""
+def transform(recording: Recording, grid: Grid) -> Iterator[np.ndarray]:
+    """Yield each segment as (SIZE, columns) uint8. Column n is centred on n × `hop_s`.
+
+    A column is contiguous in memory, so a stretch of time is too.
+    """
     n_fft = round(recording.rate_hz / grid.row_hz)
     bins = slice(grid.first_bin, min(grid.first_bin + SIZE, (n_fft + 1) // 2))
     if bins.stop <= bins.start:
         raise BadRecording(f"at {recording.rate_hz:g} Hz it holds nothing above {grid.low_hz:g} Hz")
     hop = recording.rate_hz * grid.hop_s
-    for first, last in segments(column_count(recording, grid)):
+    for first, last in segment_bounds(column_count(recording, grid)):
         starts = np.rint(np.arange(first, last) * hop).astype(np.int64) - n_fft // 2
         low, high = int(starts[0]), int(starts[-1]) + n_fft
         samples = recording.read(max(low, 0), high)
@@ -43,7 +46,7 @@ def spectrogram(recording: Recording, grid: Grid) -> Iterator[np.ndarray]:
         # Repeating the edge value, unlike zeros, makes no click when the signal has an offset.
         samples = np.pad(samples, (before, high - low - before - len(samples)), mode="edge")
         level, audible = _magnitudes(sliding_window_view(samples, n_fft), starts - low, bins)
-        yield _to_picture(level, audible, grid)
+        yield _to_pixels(level, audible, grid)
 
 
 @lru_cache(maxsize=32)
@@ -66,13 +69,15 @@ def _magnitudes(
     return level, np.einsum("cr->c", level) > offset * (level.shape[1] * n_fft * 1e-7)
 
 
-def _to_picture(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray:
+def _to_pixels(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray:
     columns, rows = level.shape
-    picture = np.zeros((columns, SIZE), np.uint8)
-    if (heard := np.flatnonzero(audible)).size:
-        picks = np.linspace(0, heard.size - 1, min(heard.size, _BACKGROUND_COLUMNS)).astype(int)
+    pixels = np.zeros((columns, SIZE), np.uint8)
+    if (sounding := np.flatnonzero(audible)).size:
+        picks = np.linspace(0, sounding.size - 1, min(sounding.size, _BACKGROUND_COLUMNS)).astype(
+            int
+        )
         # No real recorder is 90 dB quieter than its loudest call. A synthetic file can be.
-        floor = np.maximum(_background(level[heard[picks]]), level.max() * 10 ** (-90 / 20))
+        floor = np.maximum(_background(level[sounding[picks]]), level.max() * 10 ** (-90 / 20))
         gain = 1 / np.maximum(floor, np.float32(1e-30))
         per_log = np.float32(255 / grid.range_db * 20 / math.log(10))
         for at in range(0, columns, 4 * _BLOCK_COLUMNS):
@@ -82,8 +87,8 @@ def _to_picture(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarra
             np.log(block, out=block)
             block *= per_log
             block += 0.5
-            picture[at : at + len(block), :rows] = block
-    return picture.T[::-1]
+            pixels[at : at + len(block), SIZE - rows :] = block.astype(np.uint8)[:, ::-1]
+    return pixels.T
 
 
 def _background(level: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The size and CRC-32 of a file."""
+"""Checksums of files, which notice damage and edits. They are no defence against forgery."""
 
 from typing import BinaryIO
 
@@ -9,6 +9,7 @@ from batfm.storage.paths import open_binary
 
 
 def file_facts(path: PathLike, copy_to: BinaryIO | None = None) -> dict[str, int]:
+    """The file's size and CRC-32."""
     size = crc = 0
     with open_binary(path) as file:
         while block := file.read(8 << 20):

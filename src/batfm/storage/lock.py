@@ -9,19 +9,19 @@ from filelock import FileLock, Timeout
 from batfm.errors import BatfmError
 from batfm.storage.atomic import remove_partials
 
-_LOCK_NAME = ".batfm-lock"
+LOCK_NAME = ".batfm-lock"
 _WAIT_S = 7  # the loader workers of a killed run may keep its lock for five seconds
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Hold `folder` for a whole job, or refuse if another job does."""
+def sole_writer(folder: Path, output: Path | None = None) -> Iterator[None]:
+    """Hold `folder` for a whole job, or refuse if another job does. Errors name the `output`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK_NAME, timeout=_WAIT_S)
+    lock = FileLock(folder / LOCK_NAME, timeout=_WAIT_S)
     try:
         lock.acquire()
     except Timeout:
-        raise BatfmError(f"{folder}: another batfm job is writing to this folder") from None
+        raise BatfmError(f"{output or folder}: another batfm job is writing here") from None
     try:
         remove_partials(folder)
         yield
@@ -33,15 +33,15 @@ def sole_writer(folder: Path) -> Iterator[None]:
 def turn_at(folder: Path) -> Iterator[None]:
     """Wait for `folder`, which processes of one job take in turn."""
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK_NAME):
+    with FileLock(folder / LOCK_NAME):
         yield
 
 
 def is_held(folder: Path) -> bool:
-    if not (folder / _LOCK_NAME).exists():
+    if not (folder / LOCK_NAME).exists():
         return False
     try:
-        with FileLock(folder / _LOCK_NAME, timeout=0):
+        with FileLock(folder / LOCK_NAME, timeout=0):
             return False
     except Timeout:
         return True

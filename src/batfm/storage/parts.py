@@ -41,7 +41,7 @@ class Parts:
 
     def report_waiting(self, missing: list[int]) -> None:
         tasks = sorted({number % self._tasks for number in missing})
-        named = ",".join(map(str, tasks[:20])) + ",…" * (len(tasks) > 20)
+        named = ",".join(map(str, tasks[:20])) + (",…" if len(tasks) > 20 else "")
         say(f"Task {self.task} is done. The result appears when these tasks are: {named}")
 
     def clear(self) -> None:

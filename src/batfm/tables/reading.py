@@ -4,16 +4,19 @@ import csv
 import io
 import re
 import unicodedata
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
 
 from batfm.errors import BatfmError
 from batfm.storage.text import read_text
 
 _HEADER_WITHIN_ROWS = 50
-_FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")  # as `write_csv` adds it
+_MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
+_FORMULA_GUARD = re.compile(r"""^'(?=\s*[-=+@"])""")  # as `as_text_cell` adds it
 Rows = Iterable[tuple[int, list[str]]]
 
 
@@ -88,11 +91,28 @@ def _dialects(path: Path) -> Iterator[Rows]:
 def _sheets(path: Path) -> Iterator[Rows]:
     from openpyxl import load_workbook
 
+    def rows(sheet: Any) -> Rows:
+        with _reading_workbook(path):  # a sheet is unpacked and parsed as it is read
+            sheet.reset_dimensions()  # some programs store a wrong size, which would cut rows off
+            for number, row in enumerate(sheet.values, 1):
+                yield number, ["" if value is None else str(value) for value in row]
+
+    contents = io.BytesIO(path.read_bytes())
+    with _reading_workbook(path):
+        archive = zipfile.ZipFile(contents)
+        if sum(member.file_size for member in archive.infolist()) > _MAX_WORKBOOK_BYTES:
+            raise BatfmError(f"{path}: unpacks to more than the limit of 1 GB; save it as CSV")
+        if archive.testzip():  # else altered cells would be used before their checksum was reached
+            raise zipfile.BadZipFile
+        book = load_workbook(contents, read_only=True, data_only=True)
+    return map(rows, book.worksheets)
+
+
+@contextmanager
+def _reading_workbook(path: Path) -> Iterator[None]:
     try:
-        book = load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (BadZipFile, KeyError):
-        raise BatfmError(f"{path}: not an Excel workbook") from None
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # some programs store a wrong size, which would cut rows off
-        cells = (["" if v is None else str(v) for v in row] for row in sheet.values)
-        yield enumerate(cells, 1)
+        yield
+    except BatfmError:
+        raise
+    except Exception:  # zipfile, zlib, the XML parser and openpyxl each have their own
+        raise BatfmError(f"{path}: damaged, or not an Excel workbook") from None

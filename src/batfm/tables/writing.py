@@ -28,7 +28,12 @@ def csv_rows(file: IO[bytes], titles: Sequence[str]) -> Iterator[Callable[..., N
         text.detach()
 
 
+def as_text_cell(text: str) -> str:
+    """With an apostrophe in front, where a spreadsheet would take it for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # or it would be a formula
+    if isinstance(value, str):
+        return as_text_cell(value)
     return round(value, 5) if isinstance(value, float) else value

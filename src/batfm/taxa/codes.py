@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from batfm.taxa.names import members
+from batfm.taxa.names import members, species_name
 
 NOISE, NO_ID = "NOISE", "NoID"
 _SPELLINGS = {
@@ -49,15 +50,26 @@ def is_unidentified(label: str) -> bool:
     return label.replace(" ", "").casefold() == "noid"
 
 
-def merge_spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Map each label to its class: case is ignored, and MYOLUC joins MYLU when both occur."""
-    spellings = sorted(set(labels))
-    name = {label.casefold(): label for label in reversed(spellings)}
-    long_forms: dict[str, list[str]] = {}
-    for key in name:
-        if re.fullmatch("[a-z]{6}", key) and key not in _SPELLINGS:
-            long_forms.setdefault(key[:2] + key[3:5], []).append(key)
-    for short, keys in long_forms.items():
-        if short in name and len(keys) == 1:
-            name[keys[0]] = name[short]
-    return {label: name[label.casefold()] for label in spellings}
+def canonical_names(labels: Iterable[str]) -> dict[str, str]:
+    """Map each label to one name for its taxon: the shortest spelling of it among the `labels`.
+
+    MYLU, myoluc and Myotis lucifugus are one taxon. NoBat is NOISE.
+    """
+    spellings = sorted(set(labels), key=lambda label: (len(label), label))
+    taxa = {label: _taxon(label) for label in spellings}
+    # Codes that batfm does not know still pair by their letters, as ABCDEF does with ABDE.
+    long_forms = defaultdict[str, set[str]](set)
+    for label, taxon in taxa.items():
+        if re.fullmatch("[a-z]{6}", code := label.casefold()) and code not in _SPELLINGS:
+            long_forms[code[:2] + code[3:5]].add(taxon)
+    for label, taxon in taxa.items():
+        if len(pair := long_forms.get(taxon, set())) == 1:
+            (taxa[label],) = pair
+    names = {taxa[label]: label for label in reversed(spellings)} | {NOISE: NOISE}
+    return {label: names[taxon] for label, taxon in taxa.items()}
+
+
+def _taxon(label: str) -> str:
+    if is_noise(label):
+        return NOISE
+    return species_name(label) or " ".join(label.casefold().split())

@@ -70,9 +70,16 @@ def scientific_name(label: str) -> str | None:
     if key in _NAMES:
         return _NAMES[key]
     if (named := re.fullmatch(r"([a-z]+) ([a-z]+)\.?", key)) and named[1] in _GENERA:
-        return _GENERA[named[1]] + f" {named[2]}" * (not _NO_EPITHET.fullmatch(named[2]))
+        genus = _GENERA[named[1]]
+        return genus if _NO_EPITHET.fullmatch(named[2]) else f"{genus} {named[2]}"
     genera = {name.split()[0] for name in members(label)}
     return genera.pop() if len(genera) == 1 else None
+
+
+def species_name(label: str) -> str | None:
+    """The scientific name, if the label stands for one species."""
+    name = scientific_name(label)
+    return name if name and " " in name else None
 
 
 def members(label: str) -> list[str]:

@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 
 from batfm.errors import BatfmError
-from batfm.evaluate.labelled import TooFewLabels
+from batfm.labels.labelled import TooFewLabels
 from batfm.web import exports, uploads
 from batfm.web.guard import UPLOADS, Guard
 from batfm.web.library import Library, NotFound
@@ -69,7 +69,7 @@ def build_app(library: Library, token: str | None, upload_limit_bytes: int) -> F
 
     @app.get("/api/recordings/{number}")
     def recording(number: Id) -> dict[str, Any]:
-        library.hear(number)
+        library.embed_now(number)
         entry = library.row(number).described
         facts = {key: entry.get(key) for key in _FACTS}
         return store.summaries([number])[0] | facts | {"history": store.history(number)}

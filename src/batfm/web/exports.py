@@ -38,7 +38,9 @@ def export(store: Store, name: Name, options: Options) -> Download:
         if name == "labels.jsonl":
             vetted_labels(store.path.parent, out)
         elif name.startswith("results"):
-            with write_results(Path(folder, "results.csv")) as add:
+            with write_results(
+                Path(folder, "results.csv"), Path(folder, "results.nights.csv")
+            ) as add:
                 for row in store.rows("present OR r.labels NOT NULL"):
                     add(row.described, row.prediction, row.labels)
         else:

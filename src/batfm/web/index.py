@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from batfm.classify.features import Features
-from batfm.classify.head import FeatureRows
+from batfm.classify.features import FeatureRows
+from batfm.embedding.embedder import Embedding
 
 _SHORTLIST = 512
 
@@ -16,9 +16,8 @@ class Index:
         self._rows = FeatureRows(
             np.zeros((0, dimensions), np.float16), np.zeros((0, 0)), np.zeros(0, bool)
         )
-        self._scales: np.ndarray = np.zeros(
-            0, np.float32
-        )  # one over each length; zero for an empty row
+        # One over each embedding's length, or zero for an empty row.
+        self._scales: np.ndarray = np.zeros(0, np.float32)
         self._total, self._count = np.zeros(dimensions), 0
 
     def __contains__(self, number: int) -> bool:
@@ -27,11 +26,13 @@ class Index:
     def ids(self) -> list[int]:
         return np.flatnonzero(self._scales).tolist()
 
-    def put(self, number: int, features: Features) -> None:
+    def put(self, number: int, features: Embedding) -> None:
         if number >= len(self._scales):
-            self._grow(number + 1024 + number // 2, len(features.measures))
-        embedding = features.embeddings[0].astype(np.float32)
-        for array, value in zip(self._rows, (embedding, *features[1:]), strict=False):
+            self._grow(number + 1024 + number // 2, len(features.measured))
+        embedding = features.vectors[0].astype(np.float32)
+        for array, value in zip(
+            self._rows, (embedding, features.measured, features.has_calls), strict=True
+        ):
             array[number] = value
         self._scales[number] = 1 / max(float(np.linalg.norm(embedding)), 1e-6)
         self._total += embedding
@@ -51,8 +52,8 @@ class Index:
         near = near[np.isfinite(rough[near])]
         centred = embeddings[[number, *near]] - (self._total / self._count).astype(np.float32)
         centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
-        likeness = np.einsum("rd,d->r", centred[1:], centred[0])
-        return [(int(near[n]), float(likeness[n])) for n in np.argsort(-likeness)[:count]]
+        similarity = np.einsum("rd,d->r", centred[1:], centred[0])
+        return [(int(near[n]), float(similarity[n])) for n in np.argsort(-similarity)[:count]]
 
     def _grow(self, size: int, measures: int) -> None:
         old, rows = self._rows, len(self._scales)

@@ -1,4 +1,4 @@
-"""A stretch of a recording as a picture with its calls and buzzes, and as slowed sound."""
+"""A page of a recording as a picture with its calls and buzzes, and as slowed sound."""
 
 import io
 from base64 import b64encode
@@ -11,29 +11,23 @@ import soundfile
 from PIL import Image
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
-from batfm.audio.recording import Recording, open_recording
 from batfm.buzz.scan import scored_trains
 from batfm.buzz.scorer import Scorer
-from batfm.echolocation.finder import GRID, find_calls
+from batfm.echolocation.finder import find_calls
 from batfm.echolocation.patches import call_strip, patches_of
-from batfm.echolocation.strength import call_strength
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import is_image
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
-from batfm.spectrogram.pictures import pictures
-from batfm.spectrogram.source import Stretch
-from batfm.spectrogram.transform import spectrogram
+from batfm.spectrogram.grid import BATS, SIZE, AnyGrid, Grid
+from batfm.spectrogram.source import Segment, Source, open_source
 
 SLOWED = 10
 _PAGE_COLUMNS = 12_000  # so that the usual five-second file is one page
-_LONGEST_CALL = 160
 
 
 class Media:
-    def __init__(self, grid: AnyGrid, time_expansion: float | None) -> None:
-        self._given, self._grid = grid, grid if isinstance(grid, Grid) else GRID
-        self.time_expansion = time_expansion or self._grid.assumed_expansion
+    def __init__(self, grid: AnyGrid) -> None:
+        self._given, self._grid = grid, grid if isinstance(grid, Grid) else BATS
         self._page_s = _PAGE_COLUMNS * self._grid.hop_s
         self._slowed = 1 if self._grid.is_audible else SLOWED
 
@@ -41,20 +35,14 @@ class Media:
         """Calls and buzzes are spans of columns."""
         (picture, pages), grid = self._picture(entry, page), self._grid
         calls, buzzes = [], []
-        if self._given == GRID:
-            low_first = picture[::-1].T
-            found = find_calls(low_first)
-            trains = scored_trains(Stretch(low_first, 0, range(len(low_first))), found, Scorer())
+        if self._given == BATS:
+            found, whole = find_calls(picture, grid), Segment(picture, 0, range(picture.shape[1]))
+            calls = [self._columns(call.start_s, call.end_s) for call in found.outlined()]
             buzzes = [
-                [round(c.start_s / grid.hop_s), round(c.end_s / grid.hop_s)]
-                for c, probability, _ in trains
+                self._columns(train.start_s, train.end_s)
+                for train, probability, _ in scored_trains(whole, found, Scorer())
                 if probability >= 0.5
             ]
-            strength = np.append(call_strength(picture, grid), np.zeros(_LONGEST_CALL))
-            for start in found.columns.tolist():
-                after = strength[start : start + _LONGEST_CALL]
-                has_faded = np.append(after < 0.55 * np.maximum.accumulate(after), True)
-                calls.append([start, start + int(has_faded.argmax())])
         return {
             "picture": b64encode(_jpeg(picture)).decode(),
             "calls": calls,
@@ -77,7 +65,7 @@ class Media:
         if is_image(entry.path):
             raise BadRecording("an image has no sound")
         with self._page(entry, page) as (part, _):
-            samples, rate_hz = part.read(), part.rate_hz
+            samples, rate_hz = part.recording.read(), part.header.rate_hz
         size = next_fast_len(len(samples), real=True)
         passed = np.clip(2 * rfftfreq(size, 1 / rate_hz) / max(self._grid.low_hz, 1) - 1, 0, 1)
         samples = irfft(rfft(samples - samples.mean(), size) * passed.astype(np.float32), size)[
@@ -88,19 +76,23 @@ class Media:
         soundfile.write(file, samples * gain, round(rate_hz / self._slowed), "PCM_16", format="WAV")
         return file.getvalue()
 
+    def _columns(self, *times_s: float) -> list[int]:
+        return [round(time_s / self._grid.hop_s) for time_s in times_s]
+
     def _picture(self, entry: Entry, page: int) -> tuple[np.ndarray, int]:
         if is_image(entry.path):
-            return next(pictures(entry, self._given))[:, :_PAGE_COLUMNS], 1
+            with open_source(entry, self._given) as image:
+                return next(image.spectrogram())[:, :_PAGE_COLUMNS], 1
         with self._page(entry, page) as (part, pages):
-            return next(spectrogram(part, self._grid)), pages
+            return next(part.spectrogram()), pages
 
     @contextmanager
-    def _page(self, entry: Entry, page: int) -> Iterator[tuple[Recording, int]]:
-        with open_recording(entry, self.time_expansion) as recording:
-            pages = int(np.ceil(recording.duration_s / self._page_s))
+    def _page(self, entry: Entry, page: int) -> Iterator[tuple[Source, int]]:
+        with open_source(entry, self._grid) as source:
+            pages = int(np.ceil(source.header.duration_s / self._page_s))
             if page >= pages:
                 raise BadRecording(f"it has only {pages} pages")
-            yield recording.part(page * self._page_s, (page + 1) * self._page_s), pages
+            yield source.part(page * self._page_s, (page + 1) * self._page_s), pages
 
 
 def _jpeg(picture: np.ndarray) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 from batfm.config.sections import parse_size
 from batfm.errors import BatfmError, needing_extra
-from batfm.manifests.inputs import InputPaths
+from batfm.manifests.inputs import InputPaths, listed_paths
 from batfm.storage.atomic import PathLike, local
 from batfm.storage.lock import sole_writer
 from batfm.taxa.species_lists import SpeciesLists
@@ -34,31 +34,45 @@ def serve(
     time_expansion: float | None = None,
     accelerator: str = "auto",
 ) -> None:
-    """`model` is a head or an encoder. On any `host` but loopback, every request needs a token."""
-    sources = [
-        os.fspath(s) for s in ([source] if isinstance(source, str | os.PathLike) else source)
-    ]
+    """Run the app for seeing, hearing and vetting recordings, until it is interrupted.
+
+    Args:
+        source: Folders or manifests. Nothing else is served.
+        model: A head from `fit`, or any model that `load` takes. By default, the workspace's own
+            head or an untrained encoder.
+        workspace: The folder for labels, uploads and the refitted head.
+        species_lists: A table of the species that can occur at each site.
+        host: The address to bind. On any but loopback, every request needs the token.
+        port: 0 takes a free one.
+        token: By default, a new one where one is needed.
+        upload_limit: The largest file to accept, in bytes or as in `"200MB"`.
+        time_expansion: The factor for files that are too slow for bats and do not state one.
+        accelerator: `auto`, `cpu` or `cuda`.
+    """
+    sources = listed_paths(source)
     token, limit_bytes = token_for(host, token), parse_size(upload_limit)
     folder, lists = local(workspace).resolve(), SpeciesLists.read(species_lists)
-    with _listening(host, port) as listener, sole_writer(folder):
+    with _bound_socket(host, port) as server_socket, sole_writer(folder):
         shutil.rmtree(folder / INCOMING, ignore_errors=True)  # what a killed server was receiving
         name = os.fspath(model) if model else None
         library = Library(sources, folder, name, lists, time_expansion, accelerator)
         with closing(library), suppress(KeyboardInterrupt):
             library.scan()
             shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
-            address = f"{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+            address = f"{f'[{shown}]' if ':' in shown else shown}:{server_socket.getsockname()[1]}"
             print(f"Open http://{address}/{f'?token={token}' if token else ''}", flush=True)
             app = build_app(library, token, limit_bytes)
             config = uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False)
-            uvicorn.Server(config).run([listener])
+            uvicorn.Server(config).run([server_socket])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _bound_socket(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        server_socket = socket.create_server((host, port), family=family)
     except OSError as error:
         raise BatfmError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small replies wait 40 ms
-    return listener
+    server_socket.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # or small replies wait 40 ms
+    return server_socket

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import orjson
+from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BatfmError, check_version
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import Prediction
 from batfm.storage.atomic import PathLike, local, output_file
+from batfm.storage.outputs import owned_file
 from batfm.taxa.codes import is_vetted
 
 STORE_VERSION = 1
@@ -27,13 +29,13 @@ _VIEWS = {
     "all": ("problem IS NULL", "id"),
     "skipped": ("problem IS NOT NULL", "id"),
 }
-_UNGUESSED = 2  # a certainty that sorts after every probability
+_NO_PREDICTION = 2  # a certainty that sorts after every probability
 # Lists are JSON. What pages filter on stays in a narrow table, and the bulk in `details`.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE recordings (
     id INTEGER PRIMARY KEY, name TEXT, folder TEXT, present INTEGER, problem TEXT,
-    guess TEXT, certainty REAL DEFAULT {_UNGUESSED}, labels TEXT, change INTEGER);
+    guess TEXT, certainty REAL DEFAULT {_NO_PREDICTION}, labels TEXT, change INTEGER);
 CREATE INDEX by_certainty ON recordings (certainty, id);
 CREATE TABLE details (
     id INTEGER PRIMARY KEY, path TEXT UNIQUE, given TEXT, found TEXT DEFAULT '{{}}',
@@ -45,6 +47,14 @@ CREATE INDEX by_recording ON history (recording);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT);
 PRAGMA user_version = {STORE_VERSION};
 COMMIT;
+"""
+
+
+# Of each change to a label. Changes that 0.3.0 stored have none.
+_CHECKSUMS = "CREATE TABLE IF NOT EXISTS checksums (change INTEGER PRIMARY KEY, crc INTEGER)"
+_CHANGES = """
+SELECT h.id, crc, CAST(json_array(path, h.labels, vetter, time, from_manifest) AS BLOB)
+FROM history h LEFT JOIN details d ON d.id = recording LEFT JOIN checksums ON change = h.id
 """
 
 
@@ -63,14 +73,17 @@ class Row(NamedTuple):
 class Store:
     """Any thread may call. A label is on the disk before the call that sets it returns."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / STORE_NAME
+    def __init__(self, folder: Path, time_expansion: float | None = None) -> None:
+        self.path, self._time_expansion = folder / STORE_NAME, time_expansion
         with self._open() as database:
             version = database.execute("PRAGMA user_version").fetchone()[0]
             if not version:
                 database.execute("PRAGMA journal_mode = WAL")
                 database.executescript(_SCHEMA)
-        check_version(self.path, version or STORE_VERSION, STORE_VERSION)
+            check_version(self.path, version or STORE_VERSION, STORE_VERSION)
+            database.execute(_CHECKSUMS)
+            if not _is_whole(database):
+                raise BatfmError(f"{self.path}: damaged; restore it from a backup")
 
     def setting(self, key: str) -> str | None:
         rows = self._all("SELECT value FROM settings WHERE key = ?", key)
@@ -123,7 +136,7 @@ class Store:
         with self._open() as database:
             _record(database, number, labels, vetter, False)
 
-    def note_found(self, found: Iterable[tuple[int, dict[str, Any] | None, str | None]]) -> None:
+    def store_headers(self, found: Iterable[tuple[int, dict[str, Any] | None, str | None]]) -> None:
         """What each file says of itself, or why it cannot be read."""
         with self._open() as database:
             for number, fields, problem in found:
@@ -135,7 +148,7 @@ class Store:
                         "UPDATE details SET found = ? WHERE id = ?", [_json(fields), number]
                     )
 
-    def note_guesses(self, ids: Sequence[int], predictions: Sequence[Prediction]) -> None:
+    def store_predictions(self, ids: Sequence[int], predictions: Sequence[Prediction]) -> None:
         pairs = list(zip(ids, predictions, strict=True))
         with self._open() as database:
             database.executemany(
@@ -147,9 +160,9 @@ class Store:
                 [(_json(tuple(p)), number) for number, p in pairs],
             )
 
-    def forget_guesses(self) -> None:
+    def forget_predictions(self) -> None:
         with self._open() as database:
-            database.execute(f"UPDATE recordings SET guess = NULL, certainty = {_UNGUESSED}")
+            database.execute(f"UPDATE recordings SET guess = NULL, certainty = {_NO_PREDICTION}")
             database.execute("UPDATE details SET prediction = NULL")
 
     def page(self, view: View, label: str, folder: str, search: str, offset: int) -> dict[str, Any]:
@@ -217,7 +230,7 @@ class Store:
                     fields |= {"label_source": "manual"} if target == "label" else {}
                     fields |= {"vetter": vetter} if vetter else {}
                 prediction = guess and Prediction(*orjson.loads(guess))
-                yield Row(number, Entry(path, fields), own, names, prediction)
+                yield Row(number, Entry(path, fields, self._time_expansion), own, names, prediction)
 
     def take(self, ids: Sequence[int]) -> list[Row]:
         return list(self.rows("present AND r.id IN (SELECT value FROM json_each(?))", _json(ids)))
@@ -242,14 +255,21 @@ class Store:
                 yield database
         except sqlite3.DatabaseError as error:
             raise BatfmError(f"{self.path}: {error}") from None
+        except orjson.JSONDecodeError:
+            raise BatfmError(f"{self.path}: damaged; restore it from a backup") from None
 
 
 def vetted_labels(workspace: PathLike, out: PathLike) -> Outcome:
-    """Write a workspace's labels as a manifest, whether or not its server is running."""
+    """Write a workspace's labels as a manifest, whether or not its server is running.
+
+    Args:
+        workspace: That of `serve`.
+        out: The JSONL file to write.
+    """
     if not (local(workspace) / STORE_NAME).is_file():
         raise BatfmError(f"{workspace}: no {STORE_NAME} here; `batfm serve` makes one")
     path = output_file(out, MANIFEST_SUFFIXES)
-    with write_manifest(path) as manifest:
+    with owned_file("vetted-labels", path) as staged, write_manifest(path, staged) as manifest:
         for row in Store(local(workspace)).vetted():
             manifest.write(row.described)
         if not manifest.count:
@@ -268,6 +288,22 @@ def _record(
     ).lastrowid
     database.execute(
         "UPDATE recordings SET labels = ?, change = ? WHERE id = ?", [stored, change, number]
+    )
+    for _, _, text in database.execute(f"{_CHANGES} WHERE h.id = ?", [change]).fetchall():
+        database.execute("INSERT INTO checksums VALUES (?, ?)", [change, crc32(text)])
+
+
+def _is_whole(database: sqlite3.Connection) -> bool:
+    """Whether its pages are sound, each change is as written, and each label is its last change."""
+    astray = (
+        "SELECT count(*) FROM recordings r LEFT JOIN history h ON h.id = change "
+        "WHERE r.labels IS NOT h.labels "
+        "OR change IS NOT (SELECT max(id) FROM history WHERE recording = r.id)"
+    )
+    return (
+        database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+        and all(crc in (None, crc32(text)) for _, crc, text in database.execute(_CHANGES))
+        and database.execute(astray).fetchone() == (0,)
     )
 
 

@@ -8,10 +8,10 @@ from uuid import uuid4
 
 from starlette.concurrency import run_in_threadpool
 
-from batfm.audio.recording import open_recording
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import is_image, is_media
 from batfm.manifests.manifest import Entry
+from batfm.spectrogram.source import read_header
 from batfm.storage.atomic import atomic_write
 from batfm.web.library import Library
 from batfm.web.sources import upload_name
@@ -49,11 +49,10 @@ async def receive(
 
 
 def _keep(library: Library, path: Path, home: Path, time_expansion: float | None) -> int:
-    assumed = time_expansion or library.media.time_expansion
-    with open_recording(Entry.of_file(str(path)), assumed, header_only=True) as recording:
-        rate_hz = recording.rate_hz
+    entry = Entry.of_file(str(path), time_expansion or library.time_expansion)
+    rate_hz = read_header(entry, library.extractor.grid).rate_hz
     home.parent.mkdir(parents=True, exist_ok=True)
     path.replace(home)
     (number,) = library.store.add([(Entry(str(home), {"sample_rate_hz": rate_hz}), None)])
-    library.hear(number, again=True)
+    library.embed_now(number, again=True)
     return number

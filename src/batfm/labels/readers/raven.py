@@ -8,6 +8,7 @@ from typing import NamedTuple
 from batfm.labels.events import Event, parse_event, parse_number, parse_seconds
 from batfm.storage.atomic import write_text
 from batfm.tables.reading import read_rows
+from batfm.tables.writing import as_text_cell
 
 SUFFIX = ".Table.1.selections.txt"
 _TITLES = (
@@ -35,7 +36,8 @@ def has_times(keys: Iterable[str]) -> bool:
 
 def read_selections(path: Path, species: bool = False) -> Iterator[Selection]:
     """Where a table names both the kind of event and its `species`, that picks between them."""
-    columns, seen = (_FILES, (*_SPECIES * species, *_LABELS), _LOW, _HIGH, _PROBABILITY), set()
+    labels = (*_SPECIES, *_LABELS) if species else _LABELS
+    columns, seen = (_FILES, labels, _LOW, _HIGH, _PROBABILITY), set()
     expected = "Begin Time (s) and End Time (s), or start_s and end_s"
     for line, cells in read_rows(path, has_times, expected):
         where, times = f"{path}, line {line}", next(pair for pair in _TIMES if pair[0] in cells)
@@ -56,7 +58,12 @@ def write_raven(
 ) -> None:
     rows = [
         f"{number}\tSpectrogram 1\t1\t{e.start_s:.6f}\t{e.end_s:.6f}\t{e.low_hz or 0:.1f}\t"
-        f"{e.high_hz or nyquist_hz:.1f}\t{e.one_line_label}\t{e.probability:.3f}"
+        f"{e.high_hz or nyquist_hz:.1f}\t{_cell(e.one_line_label)}\t{e.probability:.3f}"
         for number, e in enumerate(events, 1)
     ]
     write_text(path, "\n".join(["\t".join([*_TITLES, measure]), *rows, ""]))
+
+
+def _cell(label: str) -> str:
+    """A leading quote gets the guard too, since a spreadsheet would unwrap `"=1+1"` and run it."""
+    return f"'{label}" if label.startswith('"') else as_text_cell(label)

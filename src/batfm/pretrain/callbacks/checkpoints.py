@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
-from batfm.pretrain.callbacks.health import diverged
+from batfm.pretrain.callbacks.health import divergence_error
 from batfm.pretrain.callbacks.schedule import Every
 from batfm.pretrain.engine.interruption import catch_signals, stop_requested
 from batfm.pretrain.engine.ranks import Ranks
@@ -52,7 +52,7 @@ class Checkpoints(Callback):
 
     def _save(self, path: Path, module: Method, state: dict[str, Any], **more: Any) -> None:
         if not _all_finite(state.values()):
-            raise diverged(module, self.run)
+            raise divergence_error(module, self.run)
         write_checkpoint(
             path, self.about | {"global_step": module.step, "state_dict": state} | more
         )

@@ -1,4 +1,4 @@
-"""Measures that show an embedding collapsing."""
+"""Metrics that show an embedding collapsing."""
 
 import math
 

@@ -1,16 +1,22 @@
 """The callbacks that score the encoder as it trains."""
 
+import io
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from lightning import Callback, Trainer
 
+from batfm.embedding.embedder import Embedding
 from batfm.errors import BatfmError
-from batfm.evaluate.features import Features, baseline_encoders, features_of
-from batfm.evaluate.labelled import LabelledSet
+from batfm.evaluate.features import Features, baseline_encoders, features_of, probe_embedder
 from batfm.evaluate.probe import score_probe
-from batfm.manifests.ledger import LEDGER_NAME
+from batfm.evaluate.tasks import ProbeSet
+from batfm.manifests.inputs import reading_threads
+from batfm.manifests.ledger import LEDGER_NAME, Ledger, Results, announce_skipped
+from batfm.manifests.manifest import Entry
 from batfm.models.encoder import Encoder
 from batfm.pretrain.callbacks.schedule import Every
 from batfm.pretrain.config import ProbeConfig
@@ -20,7 +26,7 @@ from batfm.pretrain.engine.ranks import Ranks
 from batfm.pretrain.methods.method import Method
 from batfm.progress import say, track
 from batfm.runs.folder import Run
-from batfm.storage.atomic import write_json
+from batfm.storage.versioned import write_versioned
 
 
 @dataclass(eq=False)
@@ -39,19 +45,19 @@ class Validation(Callback):
         if self.ranks.rank == 0:
             steps = min(math.ceil(self.samples / self.pairs.batch_size), self.pairs.steps_per_epoch)
             batches = track(map(self.pairs.batch, range(steps)), "Validating", steps)
-            measures = module.validate(self.pairs, batches)
-            if math.isfinite(measures["loss"]):
-                self.row |= {f"val_{key}": value for key, value in measures.items()}
+            metrics = module.validate(self.pairs, batches)
+            if math.isfinite(metrics["loss"]):
+                self.row |= {f"val_{key}": value for key, value in metrics.items()}
         self.ranks.any()
 
 
 @dataclass(eq=False)
 class Probe(Callback):
-    """Every rank embeds a share. Days of training outweigh one score, so a failure is only told."""
+    """Every rank embeds a share. A probe that fails is reported, and the training goes on."""
 
     row: dict[str, float]
     due: Every
-    labelled: LabelledSet
+    probed: ProbeSet
     config: ProbeConfig
     run: Run
     ranks: Ranks
@@ -64,7 +70,7 @@ class Probe(Callback):
             found = self._features(module, baselines)
             if self.ranks.rank == 0:
                 trained_on = module.encoder.trained_on
-                result = score_probe(found, self.labelled, self.config.folds, trained_on)
+                result = score_probe(found, self.probed, self.config.folds, trained_on)
                 self._log(module.step, result | {"missing_baselines": missing})
         except BatfmError as error:
             say(f"There is no probe at step {module.step}: {error}")
@@ -81,17 +87,17 @@ class Probe(Callback):
 
     def _features(self, module: Method, baselines: dict[str, Encoder]) -> Features:
         ranks, failure = self.ranks, None
-        log = self.run.probe_log(module.step)
-        ledger = log.with_suffix(f".rank-{ranks.rank}" * bool(ranks.rank) + f".{LEDGER_NAME}")
-        share = slice(ranks.rank, None, ranks.world_size)
+        share = self.probed.entries[ranks.rank :: ranks.world_size]
 
         def should_stop() -> bool:
             return stop_requested() and module.step < module.total_steps
 
         try:
-            found = features_of(
-                module.encoder, baselines, self.labelled, ledger, None, share, should_stop
-            )
+            embedder = probe_embedder(module.encoder, baselines, self.probed, uses_cache=False)
+            wanted = takewhile(lambda _: not should_stop(), share)
+            results = track(embedder.embed(wanted, reading_threads(share)), "Probing", len(share))
+            good = self._readable(results, module.step)
+            found = features_of(good, self.probed, module.encoder.dimensions, baselines)
             if should_stop():
                 raise BatfmError("the job was told to stop")
         except BatfmError as error:
@@ -102,8 +108,19 @@ class Probe(Callback):
             ranks.sum(array)
         return found
 
+    def _readable(
+        self, results: Results[Embedding], step: int
+    ) -> Iterator[tuple[Entry, Embedding]]:
+        """The others go to a ledger beside the probe's log, one for each rank."""
+        ledger, rank = Ledger(io.BytesIO()), self.ranks.rank
+        yield from ledger.sift(results)
+        if ledger.count:
+            suffix = f".rank-{rank}.{LEDGER_NAME}" if rank else f".{LEDGER_NAME}"
+            ledger.save(path := self.run.probe_log(step).with_suffix(suffix))
+            announce_skipped(ledger.count, path)
+
     def _log(self, step: int, result: dict[str, Any]) -> None:
-        write_json(self.run.probe_log(step), {**result, "step": step})
+        write_versioned(self.run.probe_log(step), {**result, "step": step})
         for key in ("accuracy", "balanced_accuracy", "recordings", "in_training_shards"):
             self.row[f"probe_{key}"] = result[key]
         self.row["probe_knn_balanced_accuracy"] = result["knn"]["balanced_accuracy"]

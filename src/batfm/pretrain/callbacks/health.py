@@ -1,4 +1,4 @@
-"""The loss, the gradient's norm and the measures of collapse."""
+"""The loss, the gradient's norm and the metrics of collapse."""
 
 import math
 from dataclasses import dataclass
@@ -34,14 +34,14 @@ class Health(Callback):
                 self.row[key] = float(module.gathered(value[None]).mean())
         self.row["grad_norm"] = float(get_total_norm(module.gradients()))
         if not all(map(math.isfinite, self.row.values())):
-            raise diverged(module, self.run)
+            raise divergence_error(module, self.run)
         queries = module.gathered(module.latest["queries"]).cpu()
         self.row["ssl_emb_std"] = embedding_std(queries)
         self.row["ssl_effective_rank"] = effective_rank(queries)
         self.row["lr"] = module.lr
 
 
-def diverged(module: Method, run: Run) -> BatfmError:
+def divergence_error(module: Method, run: Run) -> BatfmError:
     kept = f"the last good checkpoint is {run.checkpoint}"
     return BatfmError(
         f"the loss became NaN or infinite by step {module.step}; "

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset
 from batfm.allocator import keep_freed_memory
 from batfm.errors import BatfmError
 from batfm.pretrain.data.pairs import Batch, Pairs
-from batfm.pretrain.engine.interruption import outlast_signal
+from batfm.pretrain.engine.interruption import ignore_first_sigterm
 from batfm.storage.paths import is_s3
 
 _GPU_WORKERS = 6
@@ -76,7 +76,7 @@ def load_batches(
 
 
 def _start_worker(worker: int) -> None:
-    outlast_signal()
+    ignore_first_sigterm()
     keep_freed_memory()
 
 

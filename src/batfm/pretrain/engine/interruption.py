@@ -1,6 +1,6 @@
 """Time limits and pre-emptions: finish the step, save, and have Slurm run the job again.
 
-This imports no torch, so that a job can listen for signals before its slow imports.
+This imports no torch, so that a job can catch signals before its slow imports.
 """
 
 import os
@@ -36,22 +36,22 @@ def catch_signals() -> None:
 
 
 @contextmanager
-def listening() -> Iterator[None]:
+def catching_signals() -> Iterator[None]:
     """While this lasts, a signal only sets `stop_requested`."""
     before = {number: signal.getsignal(number) for number in SIGNALS}
     catch_signals()
     try:
         yield
     finally:
-        if _note not in before.values():  # no outer block is listening
+        if _note not in before.values():  # no outer block is catching them
             _received.clear()
         if threading.current_thread() is threading.main_thread():
             for number, handler in before.items():
                 signal.signal(number, handler)
 
 
-def outlast_signal() -> None:
-    """Slurm signals loader workers too. They must feed the last step, then die when told again."""
+def ignore_first_sigterm() -> None:
+    """Slurm signals loader workers too. They must feed the last step, so a second one ends them."""
     signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 

@@ -24,15 +24,15 @@ def spawn_ranks(settings_json: str, devices: int) -> None:
             place = {k: str(v) for k, v in (shared | {"RANK": rank, "LOCAL_RANK": rank}).items()}
             command = [sys.executable, "-m", "batfm.pretrain.launch", settings_json]
             ranks.append(subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | place))
-        is_told = False
+        is_signalled = False
         while None in (codes := [process.poll() for process in ranks]) and not any(codes):
-            if stop_requested() and not is_told:
-                is_told = True
+            if stop_requested() and not is_signalled:
+                is_signalled = True
                 ranks[0].send_signal(signal.SIGTERM)
             time.sleep(0.05)
         if any(codes):
             time.sleep(1)  # for the others to say why, if they know
-            if is_told:
+            if is_signalled:
                 raise Interrupted("stopped on request; the same command resumes")
             failed = next(rank for rank, code in enumerate(codes) if code)
             raise BatfmError(f"rank {failed} of {devices} ended with status {codes[failed]}")

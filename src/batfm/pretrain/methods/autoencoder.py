@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from itertools import pairwise
 from statistics import mean
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, l1_loss, mse_loss, normalize
 
@@ -15,7 +15,7 @@ from batfm.errors import BatfmError
 from batfm.models.backbones import build_backbone
 from batfm.models.encoder import Encoder
 from batfm.pretrain.data.pairs import Batch, Pairs
-from batfm.pretrain.methods.method import Measures, Method
+from batfm.pretrain.methods.method import Method, Metrics
 from batfm.pretrain.optimizer import OptimizerConfig
 from batfm.spectrogram.grid import SIZE
 
@@ -24,7 +24,7 @@ _PERCEPTUAL_LAYERS = [0, 1, 2]
 
 
 class AutoencoderConfig(Section):
-    latent_dim: PositiveInt = 128
+    latent_dim: Annotated[int, Field(ge=1, le=4096)] = 128
     """The bottleneck between the embedding and the decoder. Neither it nor the decoder is kept."""
     perceptual: NonNegativeFloat = 0.0
     """The weight of a loss on a frozen network's early features, beside that on the pixels."""
@@ -35,7 +35,7 @@ class AutoencoderConfig(Section):
 
 
 class Autoencoder(Method):
-    compiled = ("measures",)
+    compiled = ("loss_and_metrics",)
 
     def __init__(
         self,
@@ -63,10 +63,12 @@ class Autoencoder(Method):
                 nn.Conv2d(wide, 4 * narrow, 3, padding=1),
                 nn.PixelShuffle(2),
             )
-        self.judge: Any = None
+        self.perceptual_network: Any = None
         if config.perceptual:
-            self.judge = build_backbone(config.perceptual_backbone, config.perceptual_init, False)
-            if not hasattr(self.judge.requires_grad_(False), "forward_intermediates"):
+            self.perceptual_network = build_backbone(
+                config.perceptual_backbone, config.perceptual_init, False
+            )
+            if not hasattr(self.perceptual_network.requires_grad_(False), "forward_intermediates"):
                 raise BatfmError(
                     f"{config.perceptual_backbone} gives no features for a perceptual loss"
                 )
@@ -74,48 +76,54 @@ class Autoencoder(Method):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.judge:
-            self.judge.eval()
+        if self.perceptual_network:
+            self.perceptual_network.eval()
         return self
 
-    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
-        return self._lesson(self.pairs, batch)
+    def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
+        return self._inputs_and_targets(self.pairs, batch)
 
-    def measures(self, *taught: Tensor) -> Measures:
-        views, wanted = taught
+    def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
+        views, target = prepared
         with self.encoder.autocast():
             latent = self.bottleneck(self.encoder(views))
-            drawn = interpolate(self.decoder(latent).float(), self.shape, mode="bilinear")
-        measures = {"loss": (pixels := mse_loss(drawn, wanted))}
-        if self.judge:
-            layers = zip(self._seen(drawn), self._seen(wanted), strict=True)
+            reconstruction = interpolate(self.decoder(latent).float(), self.shape, mode="bilinear")
+        metrics = {"loss": (pixels := mse_loss(reconstruction, target))}
+        if self.perceptual_network:
+            layers = zip(
+                self._perceptual_features(reconstruction),
+                self._perceptual_features(target),
+                strict=True,
+            )
             errors = [
                 l1_loss(ours, theirs) / (theirs.abs().mean() + 1e-6) for ours, theirs in layers
             ]
             perceptual = torch.stack(errors).mean()
-            measures = {
+            metrics = {
                 "loss": pixels + self.config.perceptual * perceptual,
                 "perceptual_loss": perceptual,
             }
-        return measures | {"queries": normalize(latent.float())}
+        return metrics | {"queries": normalize(latent.float())}
 
     @torch.no_grad()
     def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
         try:
             self.eval()
-            lessons = (self._lesson(pairs, batch.to(self.device)) for batch in batches)
-            return {"loss": mean(float(self.measures(*lesson)["loss"]) for lesson in lessons)}
+            prepared = (self._inputs_and_targets(pairs, batch.to(self.device)) for batch in batches)
+            return {
+                "loss": mean(float(self.loss_and_metrics(*tensors)["loss"]) for tensors in prepared)
+            }
         finally:
             self.train()
 
-    def _lesson(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
+    def _inputs_and_targets(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
         """With the imgaug backend the patch is gone, so the view stands in for it."""
         patches = batch.first if batch.first.ndim == 4 else batch.first[:, None]
         return pairs.view_of(batch, 0), self.encoder.front_end(patches)
 
-    def _seen(self, images: Tensor) -> list[Tensor]:
+    def _perceptual_features(self, images: Tensor) -> list[Tensor]:
         with self.encoder.autocast():
-            layers = self.judge.forward_intermediates(
+            layers = self.perceptual_network.forward_intermediates(
                 images, _PERCEPTUAL_LAYERS, stop_early=True, intermediates_only=True
             )
         return [layer.float() for layer in layers]

@@ -13,14 +13,14 @@ from torch.nn.functional import avg_pool2d, gelu, instance_norm, layer_norm, nor
 from batfm.config.sections import Section
 from batfm.models.encoder import Encoder
 from batfm.pretrain.data.pairs import Batch, Pairs
-from batfm.pretrain.methods.method import Measures, Method
+from batfm.pretrain.methods.method import Method, Metrics
 from batfm.pretrain.optimizer import OptimizerConfig
 
 _FILL_SD = 0.01
 
 
 class Data2VecConfig(Section):
-    masks: PositiveInt = 3
+    masks: Annotated[int, Field(ge=1, le=32)] = 3
     """Masked views that the student sees for each pass of the teacher."""
     masked_share: Annotated[float, Field(ge=0.1, le=0.9)] = 0.7
     """Of the tokens."""
@@ -28,7 +28,7 @@ class Data2VecConfig(Section):
     """The side, in tokens, of the blocks that masks are made of."""
     top_layers: PositiveInt = 4
     """The teacher's layers whose outputs are averaged into the target."""
-    decoder_layers: PositiveInt = 2
+    decoder_layers: Annotated[int, Field(ge=1, le=32)] = 2
     """Of the convolutional decoder, which is not kept."""
     momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
     """The share of itself that the teacher keeps each step."""
@@ -37,7 +37,7 @@ class Data2VecConfig(Section):
 class Data2Vec(Method):
     """From the tokens that a mask leaves, the student predicts the teacher's view of the rest."""
 
-    compiled = ("_targets_of", "measures")
+    compiled = ("_teacher_targets", "loss_and_metrics")
 
     def __init__(
         self,
@@ -59,23 +59,23 @@ class Data2Vec(Method):
         self.predictor = nn.Linear(width, width)
         self.train()
 
-    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
+    def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.teacher, self.encoder.backbone)]
 
-    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
-        return self._lesson(self.pairs, batch)
+    def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
+        return self._inputs_and_targets(self.pairs, batch)
 
-    def measures(self, *taught: Tensor) -> Measures:
-        images, targets, seen = taught  # (B, 1, H, W), (B, tokens, width), (B × masks, kept)
+    def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
+        images, targets, visible = prepared  # (B, 1, H, W), (B, tokens, width), (B × masks, kept)
         student: Any = self.encoder.backbone
-        masks, places = self.config.masks, seen[..., None].expand(-1, -1, targets.shape[2])
+        masks, places = self.config.masks, visible[..., None].expand(-1, -1, targets.shape[2])
         with self.encoder.autocast():
             tokens = (student.patch_embed(images) + student.pos_embed).repeat(masks, 1, 1)
             encoded = student.norm(student.blocks(tokens.gather(1, places)))
             filled = (torch.randn_like(tokens) * _FILL_SD).scatter(1, places, encoded.float())
             predicted = self._decoded(filled)
         errors = (predicted.float().unflatten(0, (masks, -1)) - targets).square().mean(3)
-        is_masked = torch.ones_like(errors).flatten(0, 1).scatter(1, seen, 0)
+        is_masked = torch.ones_like(errors).flatten(0, 1).scatter(1, visible, 0)
         loss = (errors.flatten(0, 1) * is_masked).sum() / is_masked.sum()
         return {"loss": loss, "queries": normalize(targets.flatten(1))}
 
@@ -83,14 +83,20 @@ class Data2Vec(Method):
     def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
         with torch.random.fork_rng([self.device] if self.on_gpu else []):
             torch.manual_seed(0)
-            lessons = (self._lesson(pairs, batch.to(self.device)) for batch in batches)
-            return {"loss": mean(float(self.measures(*lesson)["loss"]) for lesson in lessons)}
+            prepared = (self._inputs_and_targets(pairs, batch.to(self.device)) for batch in batches)
+            return {
+                "loss": mean(float(self.loss_and_metrics(*tensors)["loss"]) for tensors in prepared)
+            }
 
-    def _lesson(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
+    def _inputs_and_targets(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
         images = self.encoder.front_end(pairs.view_of(batch, 0))
-        return images, self._targets_of(images), self._seen(len(images) * self.config.masks)
+        return (
+            images,
+            self._teacher_targets(images),
+            self._visible_tokens(len(images) * self.config.masks),
+        )
 
-    def _targets_of(self, images: Tensor) -> Tensor:
+    def _teacher_targets(self, images: Tensor) -> Tensor:
         teacher: Any = self.teacher
         with self.encoder.autocast():
             layers = [teacher.patch_embed(images) + teacher.pos_embed]
@@ -100,7 +106,7 @@ class Data2Vec(Method):
         top = [instance_norm(x.float().mT).mT for x in layers[1:][-self.config.top_layers :]]
         return layer_norm(torch.stack(top).mean(0), layers[0].shape[-1:])
 
-    def _seen(self, count: int) -> Tensor:
+    def _visible_tokens(self, count: int) -> Tensor:
         """The peaks of blurred noise, so the tokens lie in blocks and are always as many."""
         side = self.config.block
         noise = torch.rand(count, 1, *(n + side - 1 for n in self.shape), device=self.device)

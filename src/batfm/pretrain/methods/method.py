@@ -1,4 +1,4 @@
-"""What the pretraining methods share: a student, any teacher that follows it, and the step."""
+"""What the pretraining methods share: a student, any EMA teacher, and the step."""
 
 import copy
 from collections.abc import Iterable
@@ -20,13 +20,14 @@ from batfm.pretrain.optimizer import (
 )
 from batfm.spectrogram.grid import SIZE
 
-Measures = dict[str, Tensor]  # `loss`, `queries` (a unit vector a sample), and any other scalars
+Metrics = dict[str, Tensor]  # `loss`, `queries` (a unit vector a sample), and any other scalars
 
 
 class Method(LightningModule):
-    """A step has three phases, each of which a GPU replays as one graph: teach, learn, update.
+    """A step has three phases, each of which a GPU replays as one CUDA graph.
 
-    The ranks exchange what they must between them. Nothing in a step waits for the device.
+    They are the EMA update with `prepare`, the student's forward and backward pass, and the
+    optimiser's step. The ranks communicate between them. Nothing in a step waits for the device.
     """
 
     momentum: float
@@ -42,30 +43,32 @@ class Method(LightningModule):
         _freeze_unused(encoder)
         self.step = 0  # finished, counting those before a resume
         self.optimizer_state: dict[str, Any] | None = None
-        self.latest: Measures = {}  # of the last step, still on the device
+        self.latest: Metrics = {}  # of the last step, still on the device
         self.graphs = Graphs(enabled=False)
         self.automatic_optimization = False
 
-    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
-        """Each part of the teacher, with the part of the student that it averages."""
+    def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        """Each part of the teacher, with the part of the student whose moving average it is."""
         return []
 
-    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
+    def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
+        """The student's inputs and its targets, which need no gradient."""
         raise NotImplementedError
 
-    def exchange(self, *taught: Tensor) -> tuple[Tensor, ...]:
-        return taught
+    def with_other_ranks(self, *prepared: Tensor) -> tuple[Tensor, ...]:
+        """Add whatever the loss needs from the other ranks' batches."""
+        return prepared
 
-    def measures(self, *taught: Tensor) -> Measures:
+    def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
         raise NotImplementedError
 
     def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
-        """It changes no training state."""
+        """The loss and any other metrics on `batches`. No training state changes."""
         raise NotImplementedError
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for teacher, _ in self.followers():
+        for teacher, _ in self.ema_pairs():
             teacher.eval()
         return self
 
@@ -74,8 +77,8 @@ class Method(LightningModule):
         self.optimizer = build_optimizer(self, self.optimizer_config, self.optimizer_state)
         self.optimizer_state = None
         self._trained = [weight for weight in self.parameters() if weight.requires_grad]
-        self._following, self._leading = (
-            [t for pair in self.followers() for t in (*pair[n].parameters(), *statistics(pair[n]))]
+        self._ema_tensors, self._student_tensors = (
+            [t for pair in self.ema_pairs() for t in (*pair[n].parameters(), *statistics(pair[n]))]
             for n in range(2)
         )
         return self.optimizer
@@ -96,11 +99,11 @@ class Method(LightningModule):
         set_learning_rate(self.optimizer, self.lr)
 
         self.graphs.next_step()
-        taught = self.exchange(*self.graphs.run(self._teach, *batch))
-        self.latest, shared = self.graphs.run(self._learn, *taught)
+        prepared = self.with_other_ranks(*self.graphs.run(self._prepare, *batch))
+        self.latest, shared = self.graphs.run(self._forward_backward, *prepared)
         for flat in shared:
             torch.distributed.all_reduce(flat)
-        self.graphs.run(self._update, *shared)
+        self.graphs.run(self._optimizer_step, *shared)
         self.step += 1
 
     def gradients(self) -> list[Tensor]:
@@ -115,22 +118,22 @@ class Method(LightningModule):
         return torch.cat(parts)
 
     @torch.no_grad()
-    def _teach(self, *batch: Tensor) -> tuple[Tensor, ...]:
-        if self._following:
-            torch._foreach_lerp_(self._following, self._leading, 1 - self.momentum)
-        return self.teach(Batch(*batch))
+    def _prepare(self, *batch: Tensor) -> tuple[Tensor, ...]:
+        if self._ema_tensors:
+            torch._foreach_lerp_(self._ema_tensors, self._student_tensors, 1 - self.momentum)
+        return self.prepare(Batch(*batch))
 
-    def _learn(self, *taught: Tensor) -> tuple[Measures, list[Tensor]]:
-        """The step's measures and, with several ranks, what they average, as one tensor."""
+    def _forward_backward(self, *prepared: Tensor) -> tuple[Metrics, list[Tensor]]:
+        """The step's metrics and, with several ranks, what they average, as one tensor."""
         self.optimizer.zero_grad()
-        measures = self.measures(*taught)
-        measures["loss"].backward()
-        latest = {name: value.detach() for name, value in measures.items()}
+        metrics = self.loss_and_metrics(*prepared)
+        metrics["loss"].backward()
+        latest = {name: value.detach() for name, value in metrics.items()}
         if self.pairs.world_size == 1:
             return latest, []
         return latest, [torch.cat([tensor.flatten() for tensor in self._averaged()])]
 
-    def _update(self, *shared: Tensor) -> None:
+    def _optimizer_step(self, *shared: Tensor) -> None:
         for flat in shared:
             tensors = self._averaged()
             means = (flat / self.pairs.world_size).split([tensor.numel() for tensor in tensors])
@@ -142,7 +145,7 @@ class Method(LightningModule):
 
 
 def statistics(module: nn.Module) -> list[Tensor]:
-    """BatchNorm's."""
+    """The running means and variances of its BatchNorm layers."""
     return [b for name, b in module.named_buffers() if name.endswith(("_mean", "_var"))]
 
 

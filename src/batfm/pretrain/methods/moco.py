@@ -2,18 +2,18 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Self
 
 import torch
 from lightly.models.modules import MoCoProjectionHead
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from batfm.config.sections import Section
 from batfm.models.encoder import Encoder
 from batfm.pretrain.data.pairs import Batch, Pairs
-from batfm.pretrain.methods.method import Measures, Method, statistics
+from batfm.pretrain.methods.method import Method, Metrics, statistics
 from batfm.pretrain.methods.queue import KeyQueue
 from batfm.pretrain.optimizer import OptimizerConfig
 
@@ -25,10 +25,16 @@ class MoCoConfig(Section):
     """The share of itself that the key encoder keeps each step."""
     queue_size: Annotated[int, Field(ge=1, le=1 << 20)] = 4096
     """Keys to contrast against. It is kept between one batch and one epoch."""
-    head_hidden_dim: PositiveInt = 2048
+    head_hidden_dim: Annotated[int, Field(ge=1, le=16_384)] = 2048
     """Width of the projection head."""
-    head_dim: PositiveInt = 128
+    head_dim: Annotated[int, Field(ge=1, le=4096)] = 128
     """Size of a query or key."""
+
+    @model_validator(mode="after")
+    def _queue_fits_in_memory(self) -> Self:
+        if self.queue_size * self.head_dim > 1 << 28:
+            raise ValueError("queue_size × head_dim is past the limit of 268 million values")
+        return self
 
 
 class MoCo(Method):
@@ -57,7 +63,7 @@ class MoCo(Method):
         self.queue = KeyQueue(size, config.head_dim)
         self.train()
 
-    def followers(self) -> list[tuple[nn.Module, nn.Module]]:
+    def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.key_encoder, self.encoder), (self.key_head, self.head)]
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> None:
@@ -65,16 +71,16 @@ class MoCo(Method):
             self._calibrate(self.pairs.view_of(batch, 1))
         super().training_step(batch)
 
-    def teach(self, batch: Batch) -> tuple[Tensor, ...]:
+    def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
         first, second = self.pairs.views_of(batch)
         return first, self._keys_of(second), batch.recordings
 
-    def exchange(self, *taught: Tensor) -> tuple[Tensor, ...]:
-        return *taught, *map(self.gathered, taught[1:])
+    def with_other_ranks(self, *prepared: Tensor) -> tuple[Tensor, ...]:
+        return *prepared, *map(self.gathered, prepared[1:])
 
-    def measures(self, *taught: Tensor) -> Measures:
-        self.queue.push(*taught[3:])
-        return self._contrast(*taught[:3])
+    def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
+        self.queue.push(*prepared[3:])
+        return self._contrast(*prepared[:3])
 
     @torch.no_grad()
     def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
@@ -96,7 +102,7 @@ class MoCo(Method):
     def _keys_of(self, views: Tensor) -> Tensor:
         return _project(self.key_encoder, self.key_head, views)
 
-    def _contrast(self, views: Tensor, keys: Tensor, recordings: Tensor) -> Measures:
+    def _contrast(self, views: Tensor, keys: Tensor, recordings: Tensor) -> Metrics:
         queries = _project(self.encoder, self.head, views)
         loss, top1 = self.queue.contrast(queries, keys, recordings, self.config.temperature)
         return {"loss": loss, "contrastive_top1": top1, "queries": queries.detach()}

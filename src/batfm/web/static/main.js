@@ -22,7 +22,7 @@ async function loadState() {
     tab.lastChild.textContent = number(counts[tab.dataset.view]);
     tab.ariaPressed = tab.dataset.view === view;
   }
-  const note = failure || (waiting ? t("listening", { count: number(waiting) }) : "");
+  const note = failure || (waiting ? t("analysing", { count: number(waiting) }) : "");
   Object.assign($("waiting"), { hidden: !note, textContent: note });
   $("limit").textContent = t("limit", { size: number(state.upload_limit_bytes / 1e6) });
   fill($("label"), t("all_labels"), state.labels, (label) => label);
@@ -194,7 +194,7 @@ $("typed").onsubmit = (event) => {
 };
 connect({ limit: () => state.upload_limit_bytes, refresh: (id) => inTurn(() => refresh(id)) });
 
-// While the server listens to new recordings, the list fills in. The open one stays open.
+// While the server embeds new recordings, the list fills in. The open one stays open.
 setInterval(() => state?.waiting && inTurn(async () => {
   await Promise.all([loadState(), loadList()]);
   current ? draw() : await open(items[0]?.id);

@@ -12,48 +12,50 @@ MIN_GROUPS_TO_RESAMPLE = 8
 _RESAMPLES_AT_ONCE = 50
 
 
-class Guesses(NamedTuple):
+class PredictedLabels(NamedTuple):
     """An item for each label of each tested recording."""
 
     row: np.ndarray
     true: np.ndarray
-    guess: np.ndarray
+    predicted: np.ndarray
     in_top5: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, truth: np.ndarray, rows: np.ndarray) -> "Guesses":
+    def of(cls, scores: np.ndarray, truth: np.ndarray, rows: np.ndarray) -> "PredictedLabels":
         """A recording with k labels gets its k best classes. Each miss pairs with a wrong one."""
         rank = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
-        is_guessed = rank < truth.sum(1, keepdims=True)
+        is_predicted = rank < truth.sum(1, keepdims=True)
         row, true = np.nonzero(truth)
-        guess = true.copy()
-        guess[~is_guessed[row, true]] = np.nonzero(is_guessed & ~truth)[1]
-        return cls(rows[row], true, guess, rank[row, true] < 5)
+        predicted = true.copy()
+        predicted[~is_predicted[row, true]] = np.nonzero(is_predicted & ~truth)[1]
+        return cls(rows[row], true, predicted, rank[row, true] < 5)
 
     @classmethod
-    def pooled(cls, parts: Sequence["Guesses"]) -> "Guesses":
+    def pooled(cls, parts: Sequence["PredictedLabels"]) -> "PredictedLabels":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Tally:
+class Scorecard:
     """Whole groups are resampled, since a night's recordings succeed or fail together.
 
-    Two tallies of the same recordings draw the same resamples, so their difference is paired.
+    Two scorecards of the same recordings draw the same resamples, so their difference is paired.
     """
 
-    def __init__(self, guesses: Guesses, groups: np.ndarray, classes: Sequence[str]) -> None:
-        self._guesses, self._classes = guesses, classes
-        units = np.unique(groups[guesses.row], return_inverse=True)[1]
+    def __init__(
+        self, predictions: PredictedLabels, groups: np.ndarray, classes: Sequence[str]
+    ) -> None:
+        self._predictions, self._classes = predictions, classes
+        units = np.unique(groups[predictions.row], return_inverse=True)[1]
         self._by_group = units.max() + 1 >= MIN_GROUPS_TO_RESAMPLE
-        units = units if self._by_group else np.unique(guesses.row, return_inverse=True)[1]
+        units = units if self._by_group else np.unique(predictions.row, return_inverse=True)[1]
         count, ones = units.max() + 1, np.ones(len(units))
-        self._tables = [  # each (units, classes): support, guessed, hits, hits in the top five
+        self._tables = [  # each (units, classes): support, named, hits, hits in the top five
             csr_array((values.astype(float), (units, columns)), shape=(count, len(classes)))
             for values, columns in (
-                (ones, guesses.true),
-                (ones, guesses.guess),
-                (guesses.true == guesses.guess, guesses.true),
-                (guesses.in_top5, guesses.true),
+                (ones, predictions.true),
+                (ones, predictions.predicted),
+                (predictions.true == predictions.predicted, predictions.true),
+                (predictions.in_top5, predictions.true),
             )
         ]
         self.point = self._measures(np.ones((1, count)))[0]
@@ -71,21 +73,21 @@ class Tally:
         }
 
     def details(self) -> dict[str, Any]:
-        row, true, guess, _ = self._guesses
-        seen = np.union1d(true, guess)
+        row, true, predicted, _ = self._predictions
+        seen = np.union1d(true, predicted)
         matrix = np.zeros((len(seen), len(seen)), int)
-        np.add.at(matrix, (np.searchsorted(seen, true), np.searchsorted(seen, guess)), 1)
+        np.add.at(matrix, (np.searchsorted(seen, true), np.searchsorted(seen, predicted)), 1)
         names = [self._classes[n] for n in seen]
         counts = zip(names, matrix.sum(1), matrix.sum(0), matrix.diagonal(), strict=True)
         per_class = [
             {
                 "name": name,
                 "recordings": int(support),
-                "precision": hits / guessed if guessed else None,
+                "precision": hits / named if named else None,
                 "recall": hits / support,
-                "f1": 2 * hits / (support + guessed),
+                "f1": 2 * hits / (support + named),
             }
-            for name, support, guessed, hits in counts
+            for name, support, named, hits in counts
             if support
         ]
         labels_a_row = np.bincount(row)[row]
@@ -99,7 +101,7 @@ class Tally:
             "per_class": per_class,
         }
 
-    def lead_over(self, other: "Tally") -> dict[str, Any]:
+    def lead_over(self, other: "Scorecard") -> dict[str, Any]:
         """In balanced accuracy."""
         at = MEASURES.index("balanced_accuracy")
         gaps = self.resampled[:, at] - other.resampled[:, at]
@@ -107,9 +109,9 @@ class Tally:
 
     def _measures(self, weights: np.ndarray) -> np.ndarray:
         """(resamples, units) → (resamples, MEASURES), over the classes in each resample."""
-        support, guessed, hits, top5 = (weights @ table for table in self._tables)
+        support, named, hits, top5 = (weights @ table for table in self._tables)
         total, present = support.sum(1), (support > 0).sum(1)
-        recall, f1 = hits / np.maximum(support, 1), 2 * hits / np.maximum(support + guessed, 1)
+        recall, f1 = hits / np.maximum(support, 1), 2 * hits / np.maximum(support + named, 1)
         return np.column_stack(
             [hits.sum(1) / total, recall.sum(1) / present, f1.sum(1) / present, top5.sum(1) / total]
         )
