@@ -43,9 +43,8 @@ class Space:
         middle = weights @ measures
         spread = weights @ (measures - middle) ** 2 + 1e-4
         class_sums = shares.T @ (measures - middle)
-        between_classes = (
-            (class_sums**2).sum(0) * truth.any(0).sum() / spread
-        )  # its share between classes
+        # The share of each measure's spread that lies between classes.
+        between_classes = (class_sums**2).sum(0) * truth.any(0).sum() / spread
         scale = recipe.measures * np.sqrt(
             between_classes**2 / max((between_classes**2).sum(), 1e-12) / spread
         )

@@ -85,6 +85,9 @@ def find_calls(pixels: np.ndarray, grid: Grid) -> Calls:
     is_click = (rumble > _CLICK_LEVEL) & (rumble > 0.4 * pixels[rows, columns])
     onsets, columns, rows = onsets[~is_click], columns[~is_click], rows[~is_click]
 
+    if low.max() < 1:
+        return Calls(pixels, grid, onsets, columns, rows)
+
     low_onsets, low_columns = _rises(low)
     low_rows = split + pixels[split:, low_columns].argmax(0)
     spectra = _mean_spectra(pixels[split - 1 :], low_columns)
@@ -120,7 +123,8 @@ def outline(level: np.ndarray, peak: tuple[int, int]) -> tuple[np.ndarray, np.nd
 
 def _rises(strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The onset of each sound that is no echo of a louder one, and the column of its peak."""
-    padded = np.pad(strength, (_ECHO_COLUMNS, 0))  # so that each window ends before its column
+    # Padded, so that each window ends before its column.
+    padded = np.concatenate([np.zeros(_ECHO_COLUMNS, strength.dtype), strength])
     before = minimum_filter1d(padded, _QUIET_COLUMNS)[_ECHO_COLUMNS - _QUIET_COLUMNS // 2 :]
     rising = np.flatnonzero((strength >= 1) & (strength >= before[: len(strength)] + _RISE))
     onsets = rising[np.diff(rising, prepend=-_QUIET_COLUMNS) >= _QUIET_COLUMNS // 2]

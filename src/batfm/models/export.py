@@ -113,7 +113,10 @@ def _card(encoder: Encoder, shape: tuple[int, ...], is_timm: bool) -> str:
         facts = run.read_facts()
         probe = next((log for log in run.read_probes() if log["step"] == origin.step), None)
     pages = Environment(
-        loader=PackageLoader("batfm.models", "."), undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("batfm.models", "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
     )
     return pages.get_template("card.md").render(
         encoder=encoder, shape=shape, is_timm=is_timm, facts=facts, probe=probe

@@ -73,9 +73,8 @@ def _to_pixels(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray
     columns, rows = level.shape
     pixels = np.zeros((columns, SIZE), np.uint8)
     if (sounding := np.flatnonzero(audible)).size:
-        picks = np.linspace(0, sounding.size - 1, min(sounding.size, _BACKGROUND_COLUMNS)).astype(
-            int
-        )
+        count = min(sounding.size, _BACKGROUND_COLUMNS)
+        picks = np.linspace(0, sounding.size - 1, count).astype(int)
         # No real recorder is 90 dB quieter than its loudest call. A synthetic file can be.
         floor = np.maximum(_background(level[sounding[picks]]), level.max() * 10 ** (-90 / 20))
         gain = 1 / np.maximum(floor, np.float32(1e-30))

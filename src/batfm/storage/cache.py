@@ -140,9 +140,8 @@ class Cache:
             return
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)  # results may hold positions
         self._database = database = sqlite3.connect(self._path, 30, check_same_thread=False)
-        database.execute(
-            "PRAGMA synchronous = OFF"
-        )  # what a power cut spoils is noticed and redone
+        # What a power cut spoils is noticed and redone.
+        database.execute("PRAGMA synchronous = OFF")
         if database.execute("PRAGMA user_version").fetchone()[0] != _SCHEMA_VERSION:
             database.executescript(_SCHEMA)
 

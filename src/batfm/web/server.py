@@ -72,7 +72,6 @@ def _bound_socket(host: str, port: int) -> socket.socket:
         server_socket = socket.create_server((host, port), family=family)
     except OSError as error:
         raise BatfmError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-    server_socket.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # or small replies wait 40 ms
+    # Without this, small replies wait 40 ms.
+    server_socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return server_socket
