@@ -73,8 +73,7 @@ def test_a_resumed_job_reuses_nothing_that_has_changed(tmp_path, monkeypatch):
     assert batfm.buzzes(files, tmp_path / "b.csv").buzzes == 1
 
 
-def test_two_jobs_cannot_write_one_output(survey, tmp_path, monkeypatch):
-    monkeypatch.setattr("batfm.storage.lock._WAIT_S", 0.1)
+def test_two_jobs_cannot_write_one_output(survey, tmp_path):
     with Job.of_file("catalog", Inputs(survey), tmp_path / "m.jsonl"):
         batfm.catalog(survey, tmp_path / "other.jsonl")
         with pytest.raises(batfm.BatfmError, match=r"m\.jsonl: another batfm job"):

@@ -20,16 +20,12 @@ class Calibration(Section):
 
     @classmethod
     def fit(cls, held_out: Evidence, truth: np.ndarray, multi_label: bool) -> "Calibration":
-        label_smoothing = 1 / (len(truth) + 2)  # so few recordings cannot prove certainty
-        targets = truth * (1 - label_smoothing) + ~truth * label_smoothing / max(
-            truth.shape[1] - 1, 1
-        )
+        smoothing = 1 / (len(truth) + 2)  # so few recordings cannot prove certainty
+        targets = truth * (1 - smoothing) + ~truth * smoothing / max(truth.shape[1] - 1, 1)
 
         def objective(weights: np.ndarray) -> float:
-            cross_entropy = _cross_entropy(
-                _logits(held_out, weights, multi_label), targets, multi_label
-            )
-            return cross_entropy + 0.5 * np.square((weights - _START) / _PRIOR_SD).sum()
+            loss = _cross_entropy(_logits(held_out, weights, multi_label), targets, multi_label)
+            return loss + 0.5 * np.square((weights - _START) / _PRIOR_SD).sum()
 
         bounds = [(0, None), (0, None), (0, 1), (None, None)]
         weights = minimize(objective, _START, method="L-BFGS-B", bounds=bounds).x

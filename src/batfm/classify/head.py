@@ -53,10 +53,8 @@ class Head:
         self, evidence: Evidence, has_calls: np.ndarray, allowed: np.ndarray | None = None
     ) -> list[Prediction]:
         config, calibration = self.config, self.config.calibration
-        probabilities, familiar = (
-            calibration.probabilities(evidence),
-            calibration.familiarity(evidence),
-        )
+        probabilities = calibration.probabilities(evidence)
+        familiar = calibration.familiarity(evidence)
         is_off_list = np.zeros(len(probabilities), bool)
         if allowed is not None:
             if not calibration.multi_label:
@@ -64,9 +62,8 @@ class Head:
                 narrowed = (probabilities * np.where(allowed, 1, _OFF_LIST_ODDS))[:, bats]
                 totals = probabilities[:, bats].sum(1) / np.maximum(narrowed.sum(1), 1e-300)
                 probabilities[:, bats] = narrowed * totals[:, None]
-            is_off_list = (probabilities * allowed).max(1) < (probabilities * ~allowed).max(1).clip(
-                max=0.5
-            )
+            best_stranger = (probabilities * ~allowed).max(1).clip(max=0.5)
+            is_off_list = (probabilities * allowed).max(1) < best_stranger
             probabilities *= allowed
         ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :TOP]
         tops = np.take_along_axis(probabilities, ranks, 1) * np.maximum(familiar, 1e-6)[:, None]
@@ -87,11 +84,8 @@ class Head:
         best, probability = top[0]
         if best == NOISE and self.config.about == "calls":
             # People throw noise away unheard, so it must be likelier than all bats together.
-            return (
-                Prediction([NOISE], top)
-                if probability >= 0.5
-                else Prediction([NO_ID], top, "faint")
-            )
+            is_sure = probability >= 0.5
+            return Prediction([NOISE], top) if is_sure else Prediction([NO_ID], top, "faint")
         return Prediction([best, *(n for n, p in top[1:] if p >= 0.5 and n != NOISE)], top)
 
     def write(self, path: Path) -> None:

@@ -63,10 +63,8 @@ def explore(
     settings, folder = load_config(config, *overrides), local(out)
     inputs = Inputs(source, time_expansion, exclude=folder)
     output_file(folder / MANIFEST_NAME, (".jsonl",), inputs.named)
-    names, journal = (
-        (_SUMMARY_NAME, "report.html", *FILE_NAMES),
-        folder / "cache" / "explore-1.sqlite",
-    )
+    names = _SUMMARY_NAME, "report.html", *FILE_NAMES
+    journal = folder / "cache" / "explore-1.sqlite"
     with Job.of_folder("explore", inputs, folder, *names, kept_journal=journal) as job:
         found = _read_archive(job, load(model, accelerator=accelerator), inputs, settings)
         _analyse(found)

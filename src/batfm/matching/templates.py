@@ -98,9 +98,8 @@ def _boxed(source: Source, event: Event, grid: Grid) -> tuple[np.ndarray, int]:
     )
     pixels = next(around.spectrogram())[:, max(before - BORDER, 0) : before + width + BORDER]
     if event.high_hz:
-        band = (
-            SIZE - 1 - (np.array([event.low_hz or 0, event.high_hz]) - grid.low_hz) // grid.row_hz
-        )
+        edges_hz = np.array([event.low_hz or 0, event.high_hz])
+        band = SIZE - 1 - (edges_hz - grid.low_hz) // grid.row_hz
     else:
         band = np.flatnonzero(pixels.max(1) >= 0.6 * pixels.max())
     rows = _bordered(band.clip(0, SIZE - 1).astype(int))

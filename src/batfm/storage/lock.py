@@ -14,10 +14,10 @@ _WAIT_S = 7  # the loader workers of a killed run may keep its lock for five sec
 
 
 @contextmanager
-def sole_writer(folder: Path, output: Path | None = None) -> Iterator[None]:
+def sole_writer(folder: Path, output: Path | None = None, waits: bool = True) -> Iterator[None]:
     """Hold `folder` for a whole job, or refuse if another job does. Errors name the `output`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_NAME, timeout=_WAIT_S)
+    lock = FileLock(folder / LOCK_NAME, timeout=_WAIT_S if waits else 0)
     try:
         lock.acquire()
     except Timeout:

@@ -83,7 +83,8 @@ class Outputs:
 
         After a failure, whatever else the job left in its work folder stays, for the next attempt.
         """
-        with sole_writer(self.work, next(iter(self._claimed), self.folder)):
+        # The folder goes when a job ends, and its lock with it, so nobody can wait for that.
+        with sole_writer(self.work, next(iter(self._claimed), self.folder), waits=False):
             self._written = self._read_record()
             self._clear(self.work / "staged")
             try:

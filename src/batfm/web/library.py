@@ -54,10 +54,8 @@ class Library:
     folders: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.store, self.uploads = (
-            Store(self.workspace, self.time_expansion),
-            self.workspace / "uploads",
-        )
+        self.store = Store(self.workspace, self.time_expansion)
+        self.uploads = self.workspace / "uploads"
         self.extractor, self.head = self._load()
         self.media = Media(self.extractor.grid)
         self.index = Index(self.extractor.encoder.dimensions)
