@@ -19,6 +19,7 @@ from batfm.pretrain.methods.autoencoder import AutoencoderConfig
 from batfm.pretrain.methods.data2vec import Data2VecConfig
 from batfm.pretrain.methods.moco import MoCoConfig
 from batfm.pretrain.optimizer import OptimizerConfig
+from batfm.pretrain.slurm_config import SlurmConfig
 from batfm.progress import say
 from batfm.runs.folder import Run
 from batfm.runs.migrations import migrated_settings
@@ -78,30 +79,6 @@ class TrainerConfig(Section):
     """The first and last steps are logged too."""
     val_every_epochs: PositiveInt = 1
     """How often to compute the loss on `data.val_shards`."""
-
-
-Word = Annotated[str, Field(pattern=r"^[\w.,:@+&|*()\[\]-]+$")]
-
-
-class SlurmConfig(Section):
-    """For `submit` and `sweep`. What is unset falls to `slurm/site.sh` and the site's defaults."""
-
-    account: Word | None = None
-    """As `sbatch --account`."""
-    partition: Word | None = None
-    """As `sbatch --partition`."""
-    qos: Word | None = None
-    """As `sbatch --qos`."""
-    constraint: Word | None = None
-    """As `sbatch --constraint`."""
-    nodes: PositiveInt = 1
-    """Each runs `trainer.devices` ranks."""
-    cpus_per_device: PositiveInt | None = None
-    """By default 6 beside a GPU, else 1."""
-    memory: Word | None = None
-    """A node, as in `64G`."""
-    minutes: PositiveInt = 240
-    """The time limit of one attempt. The job requeues until the run is done."""
 
 
 class TrainConfig(Section):
