@@ -18,6 +18,9 @@ import torch
 import batfm
 from batfm.audio.recording import open_recording
 from batfm.manifests.manifest import Entry
+from batfm.pretrain.config import load_config
+from batfm.pretrain.preflight import open_data
+from batfm.pretrain.train import build_module
 from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.source import open_source
 
@@ -168,7 +171,15 @@ def first_steps(count, *settings):
     """The start of a run of the `laptop` preset, on the schedule of all its 1,000 steps."""
     steps = itertools.count(1)
     with (
-        patch("batfm.pretrain.callbacks.checkpoints.stop_requested", lambda: next(steps) == count),
+        patch("batfm.pretrain.checkpoints.stop_requested", lambda: next(steps) == count),
         pytest.raises(batfm.BatfmError, match=f"stopped and saved at step {count};"),
     ):
         batfm.train("laptop", *settings, "trainer.log_every_steps=1", "trainer.precision=fp32")
+
+
+def method_of(preset, shards, *overrides):
+    """A run's method on its data, with no Trainer; and that data's batches."""
+    settings = load_config(preset, *tiny(shards, "unused"), *overrides)
+    module = build_module(settings, data := open_data(settings, 1))
+    module.use_precision("fp32")
+    return module.train(), data.module.pairs

@@ -179,4 +179,4 @@ def test_the_nabat_preset_spells_out_the_recipe_that_it_had():
     stored = batfm.Run(RELEASED / "0.3.0" / "nabat").read_facts()["config"]
     now = load_config(*RUNS["nabat"], "out=unused").model_dump(mode="json")
     for section in ("model", "augment", "moco", "optimizer"):
-        assert now[section] == stored[section]
+        assert now[section].items() >= stored[section].items()  # later keys have no stored value

@@ -20,7 +20,7 @@ import batfm
 from batfm.manifests.manifest import Manifest
 from batfm.pretrain.config import load_config
 from batfm.pretrain.data.loader import load_batches
-from batfm.pretrain.preflight import open_data, open_pairs
+from batfm.pretrain.preflight import open_data, open_shard_data
 from batfm.pretrain.train import start_or_resume
 from batfm.shards.index import INDEX_NAME, SUMMARY_NAME
 from batfm.storage.checksums import file_facts
@@ -78,12 +78,12 @@ def big_index(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     for name, step in (("of a new run", 0), ("from a checkpoint, at step 300,000", 300_000)):
         started = time.perf_counter()
         data = open_data(settings, 1)
-        start_or_resume(settings, data)
-        data.pairs.batch(step)
+        start_or_resume(settings, data, says=False)
+        data.module.pairs.batch(step)
         print(f"| seconds to the first batch {name} | {time.perf_counter() - started:.1f} |")
         batfm.train("laptop", paths)
     before = set(psutil.Process().children())
-    loader = load_batches(data.pairs, range(0, 400_000, 1000), 2, torch.device("cpu"), 2)
+    loader = load_batches(data.module.pairs, range(0, 400_000, 1000), 2, torch.device("cpu"), 2)
     for _ in range(300):
         next(loader)
     workers = set(psutil.Process().children()) - before
@@ -130,8 +130,8 @@ def other_steps(options: argparse.Namespace, manifest: Path, work: Path) -> None
     for path in shards.glob("[!.]*"):
         client.upload_file(str(path), bucket, f"shards/{path.name}")
     settings = {"data.shards": f"s3://{bucket}/shards", "data.cache": str(work / "cache")}
-    pairs = open_pairs(load_config("resnet18", settings))
-    steps = range(pairs.steps_per_epoch)
+    pairs = open_shard_data(load_config("resnet18", settings)).pairs
+    steps = range(pairs.batches_per_epoch)
     epoch_s = fastest_s(
         lambda: sum(1 for _ in load_batches(pairs, steps, 0, torch.device("cpu"), 1))
     )

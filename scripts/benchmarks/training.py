@@ -25,7 +25,7 @@ from batfm.evaluate.tasks import probe_set
 from batfm.manifests.inputs import Inputs
 from batfm.parallel import cores
 from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_pairs
+from batfm.pretrain.preflight import open_shard_data
 
 ON_GPU = torch.cuda.is_available()
 COMPILED = "trainer.compile=true"
@@ -64,8 +64,7 @@ class Contest:
             f"`{' '.join([preset, *more])}` took {time.perf_counter() - started:.0f} s in all: "
             f"{found['fed']:,.1f} pairs a second from shards, {share:.0%}"
             f" of the {found['resident']:,.1f} on a resident batch; waiting {found['waiting']:.1%}"
-            + f", views {found['views']:.1%} of a step"
-            * ON_GPU,
+            f", views {found['views']:.1%} of a step",
             flush=True,
         )
         return Rate(found["fed"], peak_mb)
@@ -151,9 +150,10 @@ def views(options: argparse.Namespace, manifest: Path, work: Path) -> None:
         stock_s = fastest_s(lambda s=stock, n=count: sum(1 for _ in islice(s, n)))
         own = {}
         for name, preset in (("batfm's recipe", "resnet18"), ("batfm, `nabat` preset", "nabat")):
-            pairs = open_pairs(load_config(preset, {"data.shards": shards, "data.batch_size": 64}))
+            settings = load_config(preset, {"data.shards": shards, "data.batch_size": 64})
+            data = open_shard_data(settings)
             steps = range(count // 64)
-            own_s = fastest_s(lambda p=pairs, s=steps: all(p.views_of(p.batch(n)) for n in s))
+            own_s = fastest_s(lambda d=data, s=steps: all(d.views(d.pairs.batch(n)) for n in s))
             own[name] = Rate(count / own_s)
         title = f"shards of {recordings:,} recordings to views on one core, pairs a second"
         show(title, {"WebDataset with imgaug": Rate(count / stock_s)}, own)

@@ -1,23 +1,15 @@
 import pytest
 import torch
-from helpers import assert_same_weights, checkpoint, cli, kill_when, logged_step, tiny
+from helpers import assert_same_weights, checkpoint, cli, kill_when, logged_step, method_of, tiny
 
 import batfm
-from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_data
-from batfm.pretrain.train import build_module
+from batfm.pretrain.callbacks.accelerate import compile_step
+from batfm.pretrain.methods.bare import BareStep
 
 PERCEPTUAL = (
     *("autoencoder.perceptual=0.1", "autoencoder.perceptual_backbone=test_resnet"),
     "autoencoder.perceptual_init=random",
 )
-
-
-def build(shards, *settings):
-    config = load_config("autoencoder", *tiny(shards, "unused"), *settings)
-    module = build_module(config, open_data(config, 1))
-    module.configure_optimizers()
-    return module
 
 
 def test_it_learns_resumes_exactly_and_is_a_model(shards, survey, tmp_path):
@@ -32,7 +24,8 @@ def test_it_learns_resumes_exactly_and_is_a_model(shards, survey, tmp_path):
     kill_when(lambda: logged_step(killed) >= 10, *command)
     assert "Resuming" in cli(*command).stderr
     assert_same_weights(killed, whole)
-    for key, weight in build(shards, *PERCEPTUAL).perceptual_network.state_dict().items():
+    untrained, _ = method_of("autoencoder", shards, *PERCEPTUAL)
+    for key, weight in untrained.perceptual_network.state_dict().items():
         assert torch.equal(weight, checkpoint(whole)["state_dict"][f"perceptual_network.{key}"])
     assert batfm.embed(run, survey, tmp_path / "e.parquet").recordings == 60
 
@@ -40,7 +33,7 @@ def test_it_learns_resumes_exactly_and_is_a_model(shards, survey, tmp_path):
 @pytest.mark.parametrize("settings", [(), PERCEPTUAL])
 def test_the_step_compiles_with_no_graph_break(shards, settings):
     torch.compiler.reset()
-    module = build(shards, *settings, "trainer.precision=fp32")
-    module.compile_step(backend="aot_eager", fullgraph=True)
-    module.training_step(module.pairs.batch(0))
+    module, pairs = method_of("autoencoder", shards, *settings)
+    compile_step(module, backend="aot_eager", fullgraph=True)
+    BareStep(module)(pairs.batch(0))
     assert 0 < module.latest["loss"] < 5

@@ -3,26 +3,19 @@ import onnxruntime
 import pytest
 import timm
 import torch
-from helpers import assert_same_weights, cli, kill_when, logged_step, tiny
+from helpers import assert_same_weights, cli, kill_when, logged_step, method_of, tiny
 
 import batfm
+from batfm.pretrain.callbacks.accelerate import compile_step
 from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_data
-from batfm.pretrain.train import build_module
+from batfm.pretrain.methods.bare import BareStep
 
 SMALL = ("model.backbone=test_vit", "model.vit_depth=2")
 
 
-def build(shards):
-    settings = load_config("data2vec", *tiny(shards, "unused"), *SMALL, "trainer.precision=fp32")
-    module = build_module(settings, open_data(settings, 1))
-    module.configure_optimizers()
-    return module
-
-
 def test_the_student_is_blind_to_what_is_masked_and_masks_are_blocks(shards):
-    module = build(shards)
-    images, targets, seen = module.prepare(module.pairs.batch(0))
+    module, pairs = method_of("data2vec", shards, *SMALL)
+    images, targets, seen = module.prepare(pairs.batch(0))
     assert seen.shape == (16 * 3, 15) and not torch.equal(seen[0], seen[16])
     is_seen = torch.zeros(48, 49).scatter(1, seen, 1).view(48, 7, 7)
     assert (is_seen[:, 1:] * is_seen[:, :-1]).sum() / is_seen[:, 1:].sum() > 0.5  # by chance, 0.3
@@ -34,9 +27,9 @@ def test_the_student_is_blind_to_what_is_masked_and_masks_are_blocks(shards):
 
 def test_the_step_compiles_with_no_graph_break(shards):
     torch.compiler.reset()
-    module = build(shards)
-    module.compile_step(backend="aot_eager", fullgraph=True)
-    module.training_step(module.pairs.batch(0))
+    module, pairs = method_of("data2vec", shards, *SMALL)
+    compile_step(module, backend="aot_eager", fullgraph=True)
+    BareStep(module)(pairs.batch(0))
     assert 0 < module.latest["loss"] < 3
 
 

@@ -1,28 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from helpers import tiny
+from helpers import method_of
 from hypothesis import given
 from hypothesis import strategies as st
 from lightly.loss import NTXentLoss
 from torch.nn.functional import normalize
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from batfm.models.loading import baseline
-from batfm.pretrain.config import load_config
-from batfm.pretrain.methods.moco import MoCo
+from batfm.pretrain.callbacks.accelerate import compile_step
+from batfm.pretrain.methods.bare import BareStep
 from batfm.pretrain.methods.queue import KeyQueue
 from batfm.pretrain.optimizer import OptimizerConfig, learning_rate
-from batfm.pretrain.preflight import open_pairs
-
-
-def build(shards, *overrides, preset="laptop"):
-    config = load_config(preset, *tiny(shards, "unused"), "trainer.precision=fp32", *overrides)
-    encoder = baseline(config.model)
-    encoder.precision = "fp32"
-    module = MoCo(encoder, open_pairs(config), config.moco, config.optimizer, 10)
-    module.configure_optimizers()
-    return module
 
 
 def test_the_loss_is_lightlys_when_no_key_is_masked():
@@ -53,19 +42,19 @@ def test_a_key_does_not_depend_on_the_rest_of_its_batch(shards):
     keys = []
     for others in (lambda x: x, lambda x: 255 - x):
         torch.manual_seed(0)
-        module = build(shards, "moco.momentum=0.5")
-        module.training_step(module.pairs.batch(0), 0)
-        batch = module.pairs.batch(1)
+        module, pairs = method_of("laptop", shards, "moco.momentum=0.5")
+        (step := BareStep(module))(pairs.batch(0))
+        batch = pairs.batch(1)
         second = torch.cat([batch.second[:1], others(batch.second[1:])])
-        module.training_step(batch._replace(first=others(batch.first), second=second), 1)
+        step(batch._replace(first=others(batch.first), second=second))
         keys.append(module.queue.keys[16:18].clone())
     assert torch.equal(keys[0][0], keys[1][0]) and not torch.allclose(keys[0][1], keys[1][1])
 
 
 def test_a_step_never_reads_a_value_from_the_device(shards):
-    module, called = build(shards), []
-    module.training_step(module.pairs.batch(0))
-    batch = module.pairs.batch(1)
+    (module, pairs), called = method_of("laptop", shards), []
+    (step := BareStep(module))(pairs.batch(0))
+    batch = pairs.batch(1)
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -73,7 +62,7 @@ def test_a_step_never_reads_a_value_from_the_device(shards):
             return function(*args, **kwargs or {})
 
     with Recorder():
-        module.training_step(batch)
+        step(batch)
     assert "aten.convolution_backward.default" in called
     assert not [name for name in called if "_local_scalar" in name or "nonzero" in name]
 
@@ -84,19 +73,20 @@ def test_the_step_compiles_with_no_graph_break_and_learns_alike(shards, preset):
     losses = []
     for is_compiled in (False, True):
         torch.manual_seed(0)
-        module = build(shards, "data.batch_size=8", preset=preset)
+        module, pairs = method_of(preset, shards, "data.batch_size=8")
         if is_compiled:
-            module.compile_step(backend="aot_eager", fullgraph=True)
-        for step in range(3):
-            module.training_step(module.pairs.batch(step))
+            compile_step(module, backend="aot_eager", fullgraph=True)
+        step = BareStep(module)
+        for number in range(3):
+            step(pairs.batch(number))
         losses.append(float(module.latest["loss"]))
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 4])
 def test_ranks_see_each_sample_once_an_epoch_and_partners_share_a_recording(shards, world_size):
-    pairs, slices = build(shards).pairs, []
-    for step in range(pairs.steps_per_epoch, 2 * pairs.steps_per_epoch):
+    pairs, slices = method_of("laptop", shards)[1], []
+    for step in range(pairs.batches_per_epoch, 2 * pairs.batches_per_epoch):
         for pairs.rank in range(world_size):
             pairs.world_size = world_size
             slices.append(pairs.samples_at(step))
@@ -107,9 +97,9 @@ def test_ranks_see_each_sample_once_an_epoch_and_partners_share_a_recording(shar
 
 
 def test_one_patch_a_recording(shards):
-    pairs = build(shards, "data.one_patch_a_recording=true").pairs
+    _, pairs = method_of("laptop", shards, "data.one_patch_a_recording=true")
     first, second = pairs.samples_at(0)
-    assert pairs.samples == shards.summary["recordings"]
+    assert pairs.mixture.samples == shards.summary["recordings"]
     assert np.array_equal(first, second) and not shards.index["patch"][first].any()
 
 

@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from helpers import (
     BATFM,
     assert_same_weights,
@@ -18,7 +20,8 @@ from helpers import (
 
 import batfm
 from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_pairs
+from batfm.pretrain.engine.cluster import naming_lost_ranks
+from batfm.pretrain.preflight import open_shard_data
 
 
 @pytest.mark.parametrize("count", [1, 7])
@@ -29,7 +32,7 @@ def test_two_ranks_see_each_sample_once_an_epoch(survey, shards, tmp_path, count
     settings = (*tiny(built, tmp_path / "run"), "data.batch_size=6", "trainer.max_epochs=1")
     run = batfm.train("laptop", *settings, "trainer.devices=2")
     seen = [n for n in checkpoint(run)["state_dict"]["queue.recordings"].tolist() if n >= 0]
-    pairs = open_pairs(load_config("laptop", *settings))
+    pairs = open_shard_data(load_config("laptop", *settings)).pairs
     alone = [n for step in range(built.samples // 6) for n in pairs.batch(step).recordings.tolist()]
     assert seen == alone and len(set(seen)) == built.samples // 6 * 6
 
@@ -68,7 +71,7 @@ def test_a_second_job_is_refused_and_a_dead_rank_fails_the_first(shards, tmp_pat
             with pytest.raises(batfm.BatfmError, match="another batfm job"):
                 batfm.train(*settings)
             assert batfm.status(tmp_path)[0].state == "running"
-            ranks = psutil.Process(first.pid).children()
+            ranks = psutil.Process(first.pid).children(recursive=True)
             ranks[1].kill()
             errors = first.communicate(timeout=60)[1]
         finally:
@@ -84,3 +87,50 @@ def test_torchrun(shards, tmp_path):
         [*torchrun, "--master-addr=127.0.0.1", "--master-port=29617", *command], check=True
     )
     assert '"world_size": 2' in (tmp_path / "metrics.jsonl").read_text()
+
+
+def test_two_ranks_end_equal_and_have_the_gradients_of_one(shards, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+
+    def dumped(name, *more):
+        (out := tmp_path / name).mkdir()
+        dump = {"class_path": "extensions.Dump", "init_args": {"folder": str(out)}}
+        settings = "trainer.max_steps=5", "trainer.precision=fp32", {"trainer.callbacks": [dump]}
+        batfm.train("laptop", *tiny(shards, out), *settings, *more)
+        return lambda file: torch.load(out / f"{file}.pt")
+
+    with_batch_norm = dumped("batch-norm", "trainer.devices=2")
+    torch.testing.assert_close(*map(with_batch_norm, ("state-0", "state-1")), rtol=0, atol=0)
+    one, two = (
+        dumped(str(n), "model.backbone=extensions.Small", f"trainer.devices={n}") for n in (1, 2)
+    )
+    assert len(one("gradients-0")) == 8
+    for rank in range(2):
+        torch.testing.assert_close(
+            two(f"gradients-{rank}"), one("gradients-0"), rtol=1e-3, atol=1e-5
+        )
+
+
+def test_fsdp_trains_as_ddp_does_and_either_resumes_the_other(survey, shards, tmp_path):
+    settings = (
+        *("model.backbone=resnet10t", "trainer.devices=2", "trainer.precision=fp32"),
+        *("trainer.log_every_steps=1", "trainer.gradient_clip_val=1", "optimizer.lr=1e-4"),
+        *(f"data.val_shards={shards.folder}", "data.val_samples=16"),
+        *(f"probe.manifest={survey}", "probe.baselines=no"),
+    )
+    curves = []
+    for name, strategies in (("a", ("ddp", "fsdp")), ("b", ("fsdp", "ddp"))):
+        for steps, strategy in zip((3, 5), strategies, strict=True):
+            more = f"trainer.strategy={strategy}", f"trainer.max_steps={steps}"
+            run = batfm.train("laptop", *tiny(shards, tmp_path / name), *settings, *more)
+        rows = run.read_metrics()
+        curves.append([row[key] for row in rows for key in ("loss", "grad_norm") if key in row])
+        curves[-1] += [rows[n][key] for n in (2, 4) for key in ("val_loss", "probe_accuracy")]
+    assert curves[0] == pytest.approx(curves[1], rel=0.02) and len(curves[0]) == 14
+
+
+def test_an_nccl_error_keeps_its_cause():
+    error = "NCCL error in: x.cpp:9, unhandled system error\nLast error:\nNo space left on /dev/shm"
+    cause = r"^rank 1 cannot reach.*No space left on /dev/shm$"
+    with pytest.raises(batfm.BatfmError, match=cause), naming_lost_ranks(1):
+        raise torch.distributed.DistBackendError(error)

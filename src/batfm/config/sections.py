@@ -22,6 +22,8 @@ from batfm.errors import BatfmError
 from batfm.storage.atomic import local
 from batfm.storage.paths import full_path
 
+ARGUMENTS_SUFFIX = "_args"  # of a key whose value is a class's arguments, and no section
+
 FullPath = Annotated[
     Path,
     BeforeValidator(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x),
@@ -73,7 +75,7 @@ def parse_size(size: int | str) -> int:
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        is_section = isinstance(value, Mapping)
+        is_section = isinstance(value, Mapping) and not str(key).endswith(ARGUMENTS_SUFFIX)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat
 

@@ -54,7 +54,7 @@ def train_detector(
     main = kinds.max(1) + 1
     weights = np.bincount(main)[main] ** -0.5
     rng, views, columns = np.random.default_rng(seed), SpectrogramDualView(_VIEWS), detector.columns
-    optimizer = build_optimizer(detector, _OPTIMIZER, None)
+    optimizer = build_optimizer(detector, _OPTIMIZER)
     keep_freed_memory()
     for step in track(range(steps), "Fine-tuning", steps):
         rows = rng.choice(len(windows), _BATCH, p=weights / weights.sum())

@@ -1,4 +1,4 @@
-"""Any timm or torchvision network, with one input channel and no classifier."""
+"""Any timm, torchvision or user's network, with one input channel and no classifier."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from huggingface_hub import get_session
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from batfm.config.class_paths import instantiate, is_class_path
 from batfm.errors import BatfmError, did_you_mean
 
 TORCHVISION = "torchvision/"
@@ -25,11 +26,12 @@ def build_backbone(
     name: str, init: str = "random", zero_residuals: bool = True, **arguments: Any
 ) -> nn.Module:
     """`init` is `random`, `imagenet`, or a weights file for the same network."""
-    is_torchvision = _is_torchvision(name)
-    build = _torchvision if is_torchvision else _timm
+    build = _own if is_class_path(name) else _torchvision if _is_torchvision(name) else _timm
     try:
         with _cache_alone_if_offline() if init == "imagenet" else nullcontext():
             backbone = build(name.removeprefix(TORCHVISION), init == "imagenet", **arguments)
+    except BatfmError:
+        raise
     except Exception as error:  # each downloader has its own errors
         if init != "imagenet":
             raise BatfmError(f"cannot build {name}: {_first_line(error)}") from None
@@ -83,13 +85,21 @@ def _is_torchvision(name: str) -> bool:
     raise BatfmError(f"{name!r} is not a timm or torchvision backbone.{hint}")
 
 
+def _own(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
+    if pretrained:
+        raise BatfmError(f"{name} is a class path, so it has no ImageNet weights")
+    return instantiate(name, nn.Module, **arguments)
+
+
 def _timm(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
     return timm.create_model(name, pretrained=pretrained, in_chans=1, num_classes=0, **arguments)
 
 
 def _torchvision(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
     if arguments:
-        raise ValueError("model.vit_patch is for timm's ViTs")
+        raise ValueError(
+            "model.vit_patch and model.backbone_args are not for torchvision's networks"
+        )
     model = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
     stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
     stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1

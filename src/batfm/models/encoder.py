@@ -12,13 +12,14 @@ from pydantic import Field
 from scipy.fft import dct
 from torch import Tensor, nn
 
+from batfm.config.class_paths import Arguments
 from batfm.config.sections import Section
 from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.models.backbones import build_backbone, features
 from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
-from batfm.models.hardware import uses_bf16
+from batfm.models.hardware import DTYPES, resolved_precision
 from batfm.progress import say, track
 from batfm.spectrogram.grid import SIZE, AnyGrid
 from batfm.spectrogram.infer import infer_grid
@@ -28,9 +29,11 @@ MAX_DIMENSIONS = 2048
 
 class ModelConfig(Section):
     backbone: str = "resnet18"
-    """Any timm name, or a torchvision one. `torchvision/NAME` picks theirs where both have it."""
+    """A timm or torchvision name, or a class path. `torchvision/NAME` picks theirs over timm's."""
+    backbone_args: Arguments = Field(default_factory=dict)
+    """Further arguments for timm, or those of the class."""
     init: str = "random"
-    """`random`, `imagenet`, or a local weights file (safetensors, state dict, batfm checkpoint)."""
+    """`random`, `imagenet`, any model that `load` takes, or a safetensors or state-dict file."""
     zero_residuals: bool = False
     """Keep the zeros that some backbones start their residual branches with. They learn slower."""
     front_end: Literal["call", "plain"] = "call"
@@ -47,9 +50,9 @@ class ModelConfig(Section):
     """`time` keeps where in frequency a feature lies; `global` averages that away too."""
 
     def backbone_arguments(self) -> dict[str, Any]:
-        """For timm, beyond one channel and no classifier."""
+        """For timm, these are beyond one channel and no classifier."""
         if not self.vit_patch:
-            return {}
+            return self.backbone_args
         side = self.input_size
         shape = side, min(self.window, side) if self.front_end == "call" else side
         arguments = {"img_size": shape, "patch_size": self.vit_patch, "class_token": False}
@@ -58,6 +61,7 @@ class ModelConfig(Section):
             arguments
             | {"global_pool": "avg", "fc_norm": False, "reg_tokens": 0, "dynamic_img_size": False}
             | depth
+            | self.backbone_args
         )
 
     def front_ends(self, grid: AnyGrid | None) -> list[FrontEnd]:
@@ -141,12 +145,24 @@ class Encoder(nn.Module):
     def fingerprint(self, grid: AnyGrid) -> str:
         """Of everything that an embedding depends on, besides the recording."""
         config = self.config.model_dump(exclude={"init"})
-        arithmetic = self.device.type, uses_bf16(self.precision, self.device)
+        arithmetic = self.device.type, resolved_precision(self.precision, self.device)
         return sha256(repr((self.digest(), config, grid, arithmetic)).encode()).hexdigest()
 
     def autocast(self) -> torch.autocast:
-        is_on = uses_bf16(self.precision, self.device)
-        return torch.autocast(self.device.type, torch.bfloat16, is_on)
+        dtype = DTYPES[resolved_precision(self.precision, self.device)]
+        if dtype == torch.float32:
+            return torch.autocast(self.device.type, enabled=False)
+        return torch.autocast(self.device.type, dtype)
+
+    def use_grid(self, grid: AnyGrid) -> None:
+        """For an encoder that was built before its training data was known."""
+        if self.grid is None:
+            self.grid = grid
+            self._fit_front_end()
+        elif self.grid != grid:
+            raise BatfmError(
+                f"grid mismatch: the model has ({self.grid}), but the shards have ({grid})"
+            )
 
     def embed(self, source: InputPaths, *, time_expansion: float | None = None) -> np.ndarray:
         """A row for each recording, in the order of `source`.
@@ -194,11 +210,11 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def _fit_front_end(self) -> tuple[int, int]:
         """Take the first that the backbone accepts, and return its output's channels and rows."""
-        self.eval()
+        device = next(self.eval().backbone.parameters()).device
         for front_end in self.config.front_ends(self.grid):
-            self.front_end = front_end
+            self.front_end = front_end.to(device)
             try:
-                found = self.maps(self.front_end(torch.zeros(1, 1, SIZE, SIZE)))
+                found = self.maps(self.front_end(torch.zeros(1, 1, SIZE, SIZE, device=device)))
                 return found.shape[1], found.shape[2]
             except (AssertionError, RuntimeError) as error:
                 cause = str(error).splitlines()[0]

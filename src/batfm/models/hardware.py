@@ -1,4 +1,4 @@
-"""The device, the precision and the allocator settings that a job runs with."""
+"""The device and the precision that a job runs with."""
 
 from typing import Literal, TypeAlias
 
@@ -7,7 +7,8 @@ import torch
 from batfm.errors import BatfmError
 
 Accelerator: TypeAlias = Literal["auto", "cpu", "cuda"]
-Precision: TypeAlias = Literal["auto", "bf16", "fp32"]
+Precision: TypeAlias = Literal["auto", "bf16", "fp16", "fp32"]
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 def pick_device(accelerator: str) -> torch.device:
@@ -18,13 +19,15 @@ def pick_device(accelerator: str) -> torch.device:
     return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
+def resolved_precision(precision: str, device: torch.device) -> str:
     """`auto` takes bf16 only where the hardware has it, since emulation is slower than fp32."""
-    if precision not in ("auto", "bf16", "fp32"):
-        raise BatfmError(f"the precision must be auto, bf16 or fp32, not {precision!r}")
+    if precision not in ("auto", *DTYPES):
+        raise BatfmError(f"the precision must be auto, bf16, fp16 or fp32, not {precision!r}")
     if precision != "auto":
-        return precision == "bf16"
+        return precision
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        has_bf16 = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return "bf16" if has_bf16 else "fp32"

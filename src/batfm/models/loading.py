@@ -1,21 +1,24 @@
 """`load`: whatever a command takes as MODEL → an encoder."""
 
+import os
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 
+from batfm.config.class_paths import is_class_path
 from batfm.config.sections import validate
 from batfm.errors import BatfmError
 from batfm.models.encoder import Encoder, ModelConfig, Origin
 from batfm.models.exported import HUB, SUMMARY_NAME, download, read_export
-from batfm.models.hardware import pick_device, uses_bf16
+from batfm.models.hardware import pick_device, resolved_precision
 from batfm.runs.checkpoint import read_checkpoint
 from batfm.runs.folder import Run
 from batfm.spectrogram.grid import AnyGrid, parse_grid
 from batfm.storage.atomic import PathLike
 
 Model: TypeAlias = Encoder | PathLike
+TRUST_VARIABLE = "BATFM_TRUST"
 
 
 def load(model: Model, *, accelerator: str = "auto", precision: str = "auto") -> Encoder:
@@ -30,7 +33,7 @@ def load(model: Model, *, accelerator: str = "auto", precision: str = "auto") ->
     if isinstance(model, Encoder):
         return model
     device = pick_device(accelerator)
-    uses_bf16(precision, device)
+    resolved_precision(precision, device)
     init, colon, backbone = str(model).partition(":")
     if colon and init in ("random", "imagenet"):
         encoder = baseline(as_published(backbone, init))
@@ -59,7 +62,13 @@ def baseline(config: ModelConfig, grid: AnyGrid | None = None) -> Encoder:
 
 
 def empty_encoder(config: ModelConfig, grid: AnyGrid | None) -> Encoder:
-    """For stored weights to be loaded into, so nothing is downloaded."""
+    """From stored settings, for stored weights. Nothing is downloaded, and no strange code runs."""
+    trusted = os.environ.get(TRUST_VARIABLE, "").replace(",", " ").split()
+    if is_class_path(config.backbone) and config.backbone not in trusted:
+        raise BatfmError(
+            f"this model's backbone is the class {config.backbone}, and importing it runs code. "
+            f"If you trust it, set {TRUST_VARIABLE}={config.backbone}"
+        )
     return baseline(config.model_copy(update={"init": "random"}), grid)
 
 

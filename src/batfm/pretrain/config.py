@@ -5,19 +5,23 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from batfm.augment.policy import Policy
+from batfm.config.class_paths import Arguments, ClassSpecs, is_class_path
 from batfm.config.files import Layer, merge_overrides, read_layers
 from batfm.config.sections import FullPath, Section, build, flatten
 from batfm.errors import BatfmError
-from batfm.labels.folds import FOLDS
 from batfm.models.encoder import ModelConfig
 from batfm.models.hardware import Accelerator, Precision
-from batfm.pretrain.data.pairs import DataConfig
-from batfm.pretrain.methods.autoencoder import AutoencoderConfig
-from batfm.pretrain.methods.data2vec import Data2VecConfig
-from batfm.pretrain.methods.moco import MoCoConfig
+from batfm.pretrain.callbacks.probe import ProbeConfig
+from batfm.pretrain.data.config import AugmentConfig, DataConfig
+from batfm.pretrain.methods.autoencoder import Autoencoder, AutoencoderConfig
+from batfm.pretrain.methods.data2vec import NEEDS_TOKENS, Data2Vec, Data2VecConfig
+from batfm.pretrain.methods.dino import DINO, DINOConfig
+from batfm.pretrain.methods.method import Method
+from batfm.pretrain.methods.moco import MoCo, MoCoConfig
+from batfm.pretrain.methods.simclr import SimCLR, SimCLRConfig
+from batfm.pretrain.methods.vicreg import VICReg, VICRegConfig
 from batfm.pretrain.optimizer import OptimizerConfig
 from batfm.pretrain.slurm_config import SlurmConfig
 from batfm.progress import say
@@ -25,12 +29,23 @@ from batfm.runs.folder import Run
 from batfm.runs.migrations import migrated_settings
 from batfm.storage.atomic import PathLike
 
+METHODS: dict[str, type[Method]] = {
+    "moco": MoCo,
+    "simclr": SimCLR,
+    "dino": DINO,
+    "vicreg": VICReg,
+    "data2vec": Data2Vec,
+    "autoencoder": Autoencoder,
+}
 _LIMITS = ("trainer.max_steps", "trainer.max_epochs")
 _MAY_CHANGE = {
     *_LIMITS,
     "out",
     "trainer.devices",
     "trainer.accelerator",
+    "trainer.strategy",
+    "trainer.callbacks",
+    "trainer.loggers",
     "trainer.compile",
     "trainer.cuda_graphs",
     "probe.patience",
@@ -39,23 +54,6 @@ _MAY_CHANGE = {
     "data.cache",
     "data.copy_to_cache",
 }
-
-
-class ProbeConfig(Section):
-    manifest: FullPath | None = None
-    """Labelled recordings. Without them there is no periodic probe."""
-    target: str = "label"
-    """The manifest key to predict."""
-    group_by: str | None = None
-    """The key whose values stay on one side of the split. By default `group`, else site-night."""
-    every_epochs: PositiveInt = 10
-    """The last step is probed too."""
-    folds: Annotated[int, Field(ge=1, le=FOLDS)] = 1
-    """How many of the five grouped 80/20 splits to pool."""
-    baselines: bool = True
-    """Score the three baselines too, at the first and last probes."""
-    patience: PositiveInt | None = None
-    """Stop the run after this many probes in a row with no new best."""
 
 
 class TrainerConfig(Section):
@@ -67,8 +65,18 @@ class TrainerConfig(Section):
     """`auto` takes a GPU if there is one."""
     devices: Annotated[int, Field(ge=1, le=256)] = 1
     """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
+    strategy: Literal["auto", "ddp", "fsdp"] = "auto"
+    """`auto` is `ddp` on several devices. `fsdp` shards a backbone that is too large for one."""
     precision: Precision = "auto"
-    """`auto` is bf16 where the hardware has it, else fp32."""
+    """`auto` is bf16 where the hardware has it, else fp32. `fp16` suits GPUs without bf16."""
+    gradient_clip_val: PositiveFloat | None = None
+    """The largest norm of the gradient."""
+    accumulate_grad_batches: PositiveInt = 1
+    """Batches whose gradients make one step."""
+    callbacks: ClassSpecs = ()
+    """More Lightning callbacks, as a list of `{class_path, init_args}`."""
+    loggers: ClassSpecs = ()
+    """More Lightning loggers, in the same form."""
     compile: bool | None = None
     """Use `torch.compile`. By default on a GPU, when 10,000 steps or more remain to repay it."""
     cuda_graphs: bool = True
@@ -86,12 +94,17 @@ class TrainConfig(Section):
     """The run folder. By default `runs/` and the config's name."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the first weights, the sample order and the views."""
-    method: Literal["moco", "data2vec", "autoencoder"] = "moco"
-    """`moco`, `data2vec` or `autoencoder`, each of which reads the section of its name."""
+    method: str = "moco"
+    """One that has a section of its name below, or the class path of a `batfm.Method`."""
+    method_args: Arguments = Field(default_factory=dict)
+    """The arguments of a method that a class path names."""
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
-    augment: Policy = Policy()
+    augment: AugmentConfig = AugmentConfig()
     moco: MoCoConfig = MoCoConfig()
+    simclr: SimCLRConfig = SimCLRConfig()
+    dino: DINOConfig = DINOConfig()
+    vicreg: VICRegConfig = VICRegConfig()
     data2vec: Data2VecConfig = Data2VecConfig()
     autoencoder: AutoencoderConfig = AutoencoderConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
@@ -99,10 +112,17 @@ class TrainConfig(Section):
     trainer: TrainerConfig = TrainerConfig()
     slurm: SlurmConfig = SlurmConfig()
 
+    @field_validator("method")
+    @classmethod
+    def _is_a_method(cls, name: str) -> str:
+        if name not in METHODS and not is_class_path(name):
+            raise ValueError(f"must be {', '.join(METHODS)} or a class path")
+        return name
+
     @model_validator(mode="after")
     def _has_tokens_to_mask(self) -> Self:
         if self.method == "data2vec" and not self.model.vit_patch:
-            raise ValueError("data2vec needs a ViT and model.vit_patch, as in the data2vec preset")
+            raise ValueError(NEEDS_TOKENS)
         return self
 
     def total_steps(self, steps_per_epoch: int) -> int:
@@ -130,8 +150,9 @@ def load_config(
         key: value
         for key, value in flatten(run.read_facts()["config"]).items()
         if key not in given and (key in _LIMITS or not _may_change(key))
+        if not _runs_code(key, value)
     }
-    defaults = flatten(TrainConfig(out=run.folder).model_dump(mode="json"))
+    defaults = _defaults()
     if own := [f"{key}={value}" for key, value in inherited.items() if value != defaults[key]]:
         say(f"{run.folder} keeps the settings that it began with: {', '.join(own)}")
     return build(TrainConfig, inherited | given)
@@ -145,6 +166,15 @@ def _settings_of(layer: Layer) -> dict[str, Any]:
     return layer.settings
 
 
+def _defaults() -> dict[str, Any]:
+    return flatten(TrainConfig(out=Path()).model_dump(mode="json"))
+
+
+def _runs_code(key: str, value: Any) -> bool:
+    """A run may be someone else's copy, so such a setting must come from the user each time."""
+    return key == "augment.extra" or (key.endswith(("method", "backbone")) and is_class_path(value))
+
+
 def _may_change(key: str) -> bool:
     return key in _MAY_CHANGE or key.startswith("slurm.")
 
@@ -155,7 +185,8 @@ def _has_moved(before: str | None, now: str | None) -> bool:
 
 def check_same_run(config: TrainConfig, stored: dict[str, Any], about: dict[str, Any]) -> None:
     """Compare two of `RunData.about`. Shards are compared by content, so they may move."""
-    before, now, digests = flatten(stored["config"]), flatten(about["config"]), about["shards"]
+    before = _defaults() | flatten(stored["config"])  # a later release's new keys change nothing
+    now, digests = flatten(about["config"]), about["shards"]
     changes = [
         f"{key} ({before[key]} → {now[key]})"
         for key in before

@@ -14,15 +14,16 @@ import torch
 from batfm.allocator import keep_freed_memory
 from batfm.models.hardware import pick_device
 from batfm.parallel import cores
+from batfm.pretrain.callbacks.accelerate import Accelerate
 from batfm.pretrain.config import TrainerConfig, load_config
 from batfm.pretrain.data.loader import useful_workers
 from batfm.pretrain.data.pairs import Batch, Pairs
 from batfm.pretrain.engine.graphs import WARM_UP_STEPS
+from batfm.pretrain.methods.bare import BareStep
 from batfm.pretrain.methods.method import Method
 from batfm.pretrain.methods.moco import MoCo
 from batfm.pretrain.preflight import open_data
 from batfm.pretrain.train import build_module
-from batfm.pretrain.trainer import accelerate
 from batfm.progress import say
 from batfm.storage.atomic import PathLike
 
@@ -73,14 +74,14 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
     settings = load_config(config, *overrides)
     ranks = settings.trainer.devices * settings.slurm.nodes
     data, device = open_data(settings, ranks), pick_device(settings.trainer.accelerator)
-    pairs, on_gpu = data.pairs, device.type == "cuda"
+    pairs, on_gpu = data.module.pairs, device.type == "cuda"
     pairs.world_size = ranks
     configured = pairs.batch_size // ranks
     if not on_gpu:
         keep_freed_memory()
 
     say("Timing reading, transfer and augmentation")
-    steps = itertools.count(pairs.steps_per_epoch)  # the second epoch, where no run has just read
+    steps = itertools.count(pairs.batches_per_epoch)  # the second epoch, where no run has just read
     reading = _rate(lambda: pairs.patches(next(steps)), configured, device)
     rates = {"reading (one worker)": reading}
     batch = pairs.patches(0)
@@ -89,12 +90,16 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
         rates["transfer"] = _rate(lambda: pinned.to(device), configured, device)
     in_workers = settings.augment.backend == "imgaug"
     on_device = batch.to(device)
-    augment = partial(pairs.views, *batch[:2]) if in_workers else partial(pairs.views_of, on_device)
+    augment = (
+        partial(pairs.views, *batch[:2]) if in_workers else partial(data.module.views, on_device)
+    )
     augmentation = _rate(augment, configured, device)
     rates["augmentation"] = augmentation
 
     say("Timing the model step")
+    pairs.world_size, total_steps = 1, settings.total_steps(data.steps_per_epoch)
     module = build_module(settings, data).to(device)
+    module.use_precision(settings.trainer.precision)
     model_rates = dict(_model_rates(module, pairs, batch, configured, settings.trainer, device))
     nearest = min(model_rates, key=lambda size: abs(math.log(size / configured)))
     model = rates["model step"] = model_rates[nearest]
@@ -122,8 +127,8 @@ def doctor(config: PathLike, *overrides: str | Mapping[str, Any]) -> Diagnosis:
         batch_size=(configured if keeps else best) * ranks,
         workers=workers,
         ranks=ranks,
-        total_steps=module.total_steps,
-        hours=module.total_steps * configured / overall / 3600,
+        total_steps=total_steps,
+        hours=total_steps * settings.trainer.accumulate_grad_batches * configured / overall / 3600,
     )
 
 
@@ -176,19 +181,18 @@ def _model_rates(
     device: torch.device,
 ) -> Iterator[tuple[int, float]]:
     """From a quarter of the configured batch to twice it, while time and memory last."""
-    module.configure_optimizers()
+    bare_step = BareStep(module)
     deadline = time.monotonic() + _MODEL_S
-    pairs.world_size, eager = 1, trainer.model_copy(update={"compile": False})
     limit = min(
         _largest_batch(module, batch, device),
-        len(module.queue.keys) if isinstance(module, MoCo) else pairs.samples,
+        len(module.queue.keys) if isinstance(module, MoCo) else pairs.mixture.samples,
     )
     sizes = {max(min(int(configured * share), limit), 2) for share in (0.25, 0.5, 1, 2)}
     if device.type == "cpu":
         sizes.add(min(*sizes, 16))  # a quick first rate, from which to foresee the others' time
     for size in sorted(sizes):
-        accelerate(module, eager, device)
-        step = partial(module.training_step, _views(batch, size, device))
+        Accelerate(False, trainer.cuda_graphs).apply(module, 0)
+        step = partial(bare_step, _views(batch, size, device))
         for _ in range(WARM_UP_STEPS * (device.type == "cuda")):
             step()
         yield size, (rate := _rate(step, size, device))

@@ -7,12 +7,15 @@ import json
 import os
 import sys
 import threading
+from contextlib import suppress
+
+import psutil
 
 from batfm.errors import exit_on_error
 from batfm.pretrain.engine.interruption import catching_signals
 
 
-def run_rank(settings_json: str) -> None:
+def run_rank(settings_json: str, in_own_process: bool = False) -> None:
     """A rank's whole life, here or under submitit. It catches signals before it imports torch."""
     with exit_on_error(), catching_signals():
         from batfm.config.sections import validate
@@ -20,7 +23,8 @@ def run_rank(settings_json: str) -> None:
         from batfm.pretrain.train import train_from
         from batfm.runs.migrations import migrated_settings
 
-        train_from(validate(TrainConfig, migrated_settings(json.loads(settings_json))))
+        settings = validate(TrainConfig, migrated_settings(json.loads(settings_json)))
+        train_from(settings, in_own_process)
 
 
 def _die_with_launcher() -> None:
@@ -28,6 +32,18 @@ def _die_with_launcher() -> None:
     os._exit(1)
 
 
+def _end_other_ranks() -> None:
+    """Lightning does not wait for those that it started. They get a moment to say why they fail."""
+    _, running = psutil.wait_procs(psutil.Process().children(), timeout=2)
+    for process in running:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(running)
+
+
 if __name__ == "__main__":
     threading.Thread(target=_die_with_launcher, daemon=True).start()
-    run_rank(sys.argv[1])
+    try:
+        run_rank(sys.argv[1], in_own_process=True)
+    finally:
+        _end_other_ranks()

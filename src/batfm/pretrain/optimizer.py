@@ -24,22 +24,26 @@ class OptimizerConfig(Section):
 
 
 def build_optimizer(
-    module: nn.Module, config: OptimizerConfig, stored: dict[str, Any] | None
+    module: nn.Module, config: OptimizerConfig, fused: bool = True
 ) -> torch.optim.Optimizer:
     trained = [p for p in module.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": config.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    lr = torch.tensor(config.lr, device=trained[0].device)  # a CUDA graph would freeze a number
+    optimizer: torch.optim.Optimizer
     if config.name == "sgd":
-        optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, lr, config.momentum, fused=True)
+        optimizer = torch.optim.SGD(groups, config.lr, config.momentum, fused=fused or None)
     else:
         betas = config.momentum, 0.999
-        optimizer = torch.optim.AdamW(groups, lr, betas, fused=True, capturable=lr.is_cuda)
-    if stored:  # its groups are for the device that saved it
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": stored["state"]})
+        optimizer = torch.optim.AdamW(groups, config.lr, betas, fused=fused or None)
+    optimizer.register_load_state_dict_pre_hook(_with_own_groups)
     return optimizer
+
+
+def _with_own_groups(optimizer: torch.optim.Optimizer, stored: dict[str, Any]) -> dict[str, Any]:
+    """The stored groups suit the device and precision that saved them."""
+    return optimizer.state_dict() | {"state": stored["state"]}
 
 
 def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float:
@@ -49,6 +53,5 @@ def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
-    """In place, since `build_optimizer` made each group's rate a tensor."""
     for group in optimizer.param_groups:
-        group["lr"].fill_(rate)
+        group["lr"] = rate

@@ -1,5 +1,6 @@
 """What `train` writes in the run folder, besides checkpoints and logs."""
 
+import io
 import os
 import platform
 from collections.abc import Iterator
@@ -7,11 +8,12 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 import yaml
 
 from batfm.errors import BatfmError
-from batfm.models.hardware import uses_bf16
+from batfm.models.hardware import resolved_precision
 from batfm.pretrain.config import TrainConfig
 from batfm.pretrain.engine.interruption import Interrupted
 from batfm.pretrain.methods.method import Method
@@ -19,9 +21,8 @@ from batfm.pretrain.preflight import RunData
 from batfm.reports.report import report_page
 from batfm.runs.folder import Run
 from batfm.runs.migrations import RUN_VERSION
-from batfm.shards.index import IDENTITIES_NAME
 from batfm.storage.atomic import atomic_write, write_text
-from batfm.storage.checksums import file_facts
+from batfm.storage.checksums import facts_of
 from batfm.storage.lock import sole_writer
 from batfm.storage.outputs import Outputs, move_aside
 from batfm.storage.versioned import write_versioned
@@ -46,29 +47,35 @@ def holding(run: Run) -> Iterator[None]:
 
 
 def write_start(
-    run: Run, settings: TrainConfig, data: RunData, module: Method, device: torch.device
+    run: Run, settings: TrainConfig, data: RunData, module: Method, step: int, device: torch.device
 ) -> None:
     """`run.json` comes first, since it marks the other files as the run's."""
-    about, shards = data.about(settings), data.pairs.shards
+    about, mixture, identities = data.about(settings), data.module.pairs.mixture, io.BytesIO()
+    np.save(identities, np.asarray(module.encoder.trained_on))
     facts = {
         "finished": False,
-        "samples": data.pairs.samples,
-        "recordings": shards.summary["recordings"],
-        "query_dimensions": module.query_dimensions,
-        "steps_per_epoch": data.pairs.steps_per_epoch,
-        "trained_on": shards.files[IDENTITIES_NAME],
+        "samples": mixture.samples,
+        "recordings": mixture.recordings,
+        "query_dimensions": run.read_facts()["query_dimensions"] if run.facts.exists() else None,
+        "steps_per_epoch": data.steps_per_epoch,
+        "trained_on": facts_of(identities.getvalue()),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
-        "precision": "bf16" if uses_bf16(module.encoder.precision, device) else "fp32",
+        "precision": resolved_precision(settings.trainer.precision, device),
         "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
     }
     write_versioned(run.facts, {"format_version": RUN_VERSION, **about, **facts})
-    run.rewind(module.step)
+    run.rewind(step)
     with atomic_write(run.trained_on) as file:
-        file_facts(shards.folder / IDENTITIES_NAME, copy_to=file)
+        file.write(identities.getbuffer())
     if job := os.environ.get("SLURM_JOB_ID"):
         write_text(run.job_id, job)
     config = yaml.safe_dump(about["config"], sort_keys=False, allow_unicode=True)
     _write_for_user("train", run.config, config)
+
+
+def record_query_dimensions(run: Run, dimensions: int) -> None:
+    """The diagnosis needs them, and only a method's first step shows them."""
+    write_versioned(run.facts, run.read_facts() | {"query_dimensions": dimensions})
 
 
 def write_finish(run: Run) -> None:

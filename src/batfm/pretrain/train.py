@@ -4,27 +4,25 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
 import torch
 
+from batfm.config.class_paths import instantiate
 from batfm.errors import BatfmError
-from batfm.models.encoder import Encoder
 from batfm.models.hardware import pick_device
-from batfm.pretrain.config import TrainConfig, check_same_run, load_config
+from batfm.pretrain.callbacks.health import Diverged
+from batfm.pretrain.callbacks.logs import RunLogger
+from batfm.pretrain.checkpoints import Checkpoints
+from batfm.pretrain.config import METHODS, TrainConfig, check_same_run, load_config
+from batfm.pretrain.engine.cluster import Cluster, naming_lost_ranks
+from batfm.pretrain.engine.first_rank import run_first_rank
 from batfm.pretrain.engine.interruption import Interrupted, catching_signals, requeue
-from batfm.pretrain.engine.ranks import Ranks
-from batfm.pretrain.engine.spawn import spawn_ranks
-from batfm.pretrain.methods.autoencoder import Autoencoder
-from batfm.pretrain.methods.data2vec import Data2Vec
 from batfm.pretrain.methods.method import Method
-from batfm.pretrain.methods.moco import MoCo
 from batfm.pretrain.preflight import RunData, open_data
 from batfm.pretrain.run_files import holding, write_finish, write_start
-from batfm.pretrain.trainer import run_remaining_steps
+from batfm.pretrain.trainer import build_trainer, quiet_lightning
 from batfm.progress import say
 from batfm.runs.checkpoint import read_checkpoint
 from batfm.runs.folder import Run
-from batfm.shards.index import IDENTITIES_NAME
 from batfm.storage.atomic import PathLike
 
 
@@ -41,71 +39,80 @@ def train(config: PathLike, *overrides: str | Mapping[str, Any]) -> Run:
 
 
 @catching_signals()
-def train_from(settings: TrainConfig) -> Run:
-    run, ranks, devices = Run(settings.out), Ranks.from_environment(), settings.trainer.devices
-    kind = pick_device(settings.trainer.accelerator).type
-    if ranks.world_size == 1 and devices > 1:
-        if kind == "cuda" and devices > (found := torch.cuda.device_count()):
-            raise BatfmError(f"trainer.devices={devices}, but torch finds {found} GPUs")
-        open_data(settings, devices)
-        spawn_ranks(settings.model_dump_json(), devices)
+def train_from(settings: TrainConfig, in_own_process: bool = False) -> Run:
+    """A process of its own is one that Lightning may run again, to start the other ranks."""
+    run, cluster = Run(settings.out), Cluster.find(settings.trainer.devices)
+    device = cluster.device(pick_device(settings.trainer.accelerator).type)
+    data = open_data(settings, cluster.world_size)
+    needs_process_group = cluster.world_size > 1 or settings.trainer.strategy != "auto"
+    if needs_process_group and not (cluster.has_launcher or in_own_process):
+        run_first_rank(settings.model_dump_json())
         return run
 
-    device, is_first = ranks.device(kind), ranks.rank == 0
-    with ranks.joined(device):
-        data = open_data(settings, ranks.world_size)
-        data.pairs.rank, data.pairs.world_size = ranks.rank, ranks.world_size
-        with holding(run) if is_first else nullcontext():
-            ranks.any()  # no other job can change the checkpoint from here on
-            module = start_or_resume(settings, data)
-            ranks.any()
-            is_done = _is_done(run, settings, module, ranks)
-            if is_first and not (is_done and run.facts.exists() and run.read_facts()["finished"]):
-                write_start(run, settings, data, module, device)
-            if not is_done:
-                run_remaining_steps(module, settings, data, ranks, device)
-            if not _is_done(run, settings, module, ranks):
-                sequel = "requeued" if is_first and requeue() else "the same command resumes"
-                ranks.any()  # srun would kill the first rank as soon as another exits
-                raise Interrupted(f"stopped and saved at step {module.step}; {sequel}")
-            if is_first and module.step < module.total_steps:
+    with holding(run) if cluster.is_first else nullcontext(), quiet_lightning():
+        module, step = start_or_resume(settings, data, cluster.is_first)
+        total_steps = settings.total_steps(data.steps_per_epoch)
+        checkpoints = Checkpoints(settings, data, RunLogger(run, cluster.world_size), step)
+        trainer = build_trainer(checkpoints, cluster, device)
+        is_done = step == total_steps or run.is_out_of_patience(step, settings.probe.patience)
+        if cluster.is_first and not (is_done and run.is_finished):
+            write_start(run, settings, data, module, step, device)
+        if not is_done:
+            try:
+                with naming_lost_ranks(trainer.global_rank):
+                    trainer.fit(module, data.module, ckpt_path=run.checkpoint if step else None)
+            except Diverged as error:
+                raise _with_advice(error, run) from None
+        is_requeued = checkpoints.is_interrupted and cluster.is_first and requeue()
+        if needs_process_group and not is_done:
+            trainer.strategy.barrier()  # srun would kill the first rank as soon as another fails
+            torch.distributed.destroy_process_group()
+        if checkpoints.is_interrupted:
+            sequel = "requeued" if is_requeued else "the same command resumes"
+            raise Interrupted(f"stopped and saved at step {checkpoints.step}; {sequel}")
+        if cluster.is_first:
+            if run.is_out_of_patience(checkpoints.step, settings.probe.patience):
                 say(f"The probe has stopped improving; the best encoder is {run.best_checkpoint}")
-            if is_first:
-                write_finish(run)
+            write_finish(run)
     return run
 
 
-def _is_done(run: Run, settings: TrainConfig, module: Method, ranks: Ranks) -> bool:
-    gave_up = ranks.rank == 0 and run.is_out_of_patience(module.step, settings.probe.patience)
-    return ranks.any(gave_up) or module.step == module.total_steps
-
-
-def start_or_resume(settings: TrainConfig, data: RunData) -> Method:
-    path = Run(settings.out).checkpoint
-    if not path.exists():
-        return build_module(settings, data)
-    stored = read_checkpoint(path)
-    check_same_run(settings, stored, data.about(settings))
+def start_or_resume(settings: TrainConfig, data: RunData, says: bool) -> tuple[Method, int]:
+    """The module, and the steps that it has finished. Lightning then loads their state."""
+    run = Run(settings.out)
+    if not run.checkpoint.exists():
+        return build_module(settings, data), 0
+    stored, about = read_checkpoint(run.checkpoint), data.about(settings)
+    check_same_run(settings, stored, about)
     no_download = {
         "model": settings.model.model_copy(update={"init": "random"}),
         "autoencoder": settings.autoencoder.model_copy(update={"perceptual_init": "random"}),
     }
     module = build_module(settings.model_copy(update=no_download), data)
-    module.load_state_dict(stored["state_dict"])
-    module.step, module.optimizer_state = stored["global_step"], stored["optimizer"]
-    if data.pairs.rank == 0:
-        state = "Already finished" if module.step == module.total_steps else "Resuming"
-        say(f"{state} at step {module.step} of {module.total_steps}")
-    return module
+    if (seen := run.read_trained_on()) is not None:  # those of `model.init` come first
+        module.pretrained_on = seen[: -sum(map(len, data.module.pairs.mixture.identities()))].copy()
+        module.attach(data.module)
+    step, total_steps = stored["global_step"], about["total_steps"]
+    if says:
+        state = "Resuming" if step < total_steps else "Already finished"
+        say(f"{state} at step {step} of {total_steps}")
+    return module, step
 
 
 def build_module(settings: TrainConfig, data: RunData) -> Method:
     torch.manual_seed(settings.seed)
-    encoder = Encoder(settings.model, data.pairs.shards.grid)
-    encoder.precision = settings.trainer.precision
-    total_steps = settings.total_steps(data.pairs.steps_per_epoch)
-    method = {"moco": MoCo, "data2vec": Data2Vec, "autoencoder": Autoencoder}[settings.method]
-    own = getattr(settings, settings.method)
-    module = method(encoder, data.pairs, own, settings.optimizer, total_steps)
-    encoder.trained_on = np.load(data.pairs.shards.checked(IDENTITIES_NAME), mmap_mode="r")
+    name, shared = settings.method, {"optimizer": settings.optimizer}
+    if name in METHODS:
+        module = METHODS[name](settings.model, **shared, **dict(getattr(settings, name)))
+    else:
+        module = instantiate(name, Method, settings.model, **shared, **settings.method_args)
+    module.attach(data.module)
     return module
+
+
+def _with_advice(error: Diverged, run: Run) -> BatfmError:
+    kept = f"the last good checkpoint is {run.checkpoint}"
+    return BatfmError(
+        f"{error}; {kept if run.checkpoint.exists() else 'no checkpoint had been written yet'}. "
+        "Start a new run with a lower optimizer.lr"
+    )

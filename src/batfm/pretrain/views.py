@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from batfm.errors import BatfmError
 from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_pairs
+from batfm.pretrain.preflight import open_shard_data
 from batfm.spectrogram.grid import SIZE
 from batfm.storage.atomic import PathLike, atomic_write, output_file
 from batfm.storage.outputs import owned_file
@@ -40,10 +40,13 @@ def views(
     if not 1 <= count <= MAX_PAIRS:
         raise BatfmError(f"a sheet holds 1 to {MAX_PAIRS} pairs, not {count}")
     path = output_file(out, (".png",))
-    pairs = open_pairs(load_config(config, *overrides, {"data.shards": shards}))
-    pairs.batch_size = count = min(count, pairs.samples)
+    data = open_shard_data(
+        load_config(config, *overrides, {"data.shards": shards, "data.weights": None})
+    )
+    pairs = data.pairs
+    pairs.batch_size = count = min(count, pairs.mixture.samples)
     patches = pairs.patches(0).first.numpy()
-    first, second = (view[:, 0].byte().numpy() for view in pairs.views_of(pairs.batch(0)))
+    first, second = (view[:, 0].byte().numpy() for view in data.views(pairs.batch(0)))
 
     cell, height = patches.shape[2] + _GAP, SIZE + _GAP
     width = 3 * cell + 4 * _GAP

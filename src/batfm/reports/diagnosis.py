@@ -53,10 +53,14 @@ class _Log:
         self.rows, self._fifth = rows, max(len(rows) // 5, 1)
 
     def late(self, key: str) -> float:
-        return median(row[key] for row in self.rows[-self._fifth :])
+        return median(self.values(key)[-self._fifth :] or [0.0])
+
+    def values(self, key: str, after_step: int = 0) -> list[float]:
+        """A step that fp16 skipped has no gradient."""
+        return [row[key] for row in self.rows if key in row and row["step"] > after_step]
 
     def lowest(self, key: str, after_step: int) -> float:
-        values = [row[key] for row in self.rows if row["step"] > after_step]
+        values = self.values(key, after_step)
         starts = range(len(values) - max(self._fifth, 3) + 1)[:: self._fifth // 10 + 1]
         stretches = (median(values[n : n + max(self._fifth, 3)]) for n in starts)
         return min(stretches, default=self.late(key))
@@ -111,11 +115,11 @@ def _collapse(log: _Log, dimensions: int) -> Check:
 def _unsteadiness(log: _Log, filled: int, batch_size: int, is_nan: bool) -> Check:
     loss, lowest = log.late("loss"), log.lowest("loss", filled)
     gradient, calmest = log.late("grad_norm"), log.lowest("grad_norm", filled)
-    losses = [row["loss"] for row in log.rows if row["step"] > filled]
+    losses = log.values("loss", filled)
     leap = LOSS_LEAP * max(1, 4 / math.sqrt(batch_size))  # a small batch's loss is noisy anyway
     leaps = sum(abs(after - before) > leap for before, after in pairwise(losses))
     has_risen = loss > max(LOSS_RISE * lowest, lowest + leap)
-    has_grown = gradient > GRADIENT_RISE * max(calmest, log.rows[0]["grad_norm"])
+    has_grown = gradient > GRADIENT_RISE * max([calmest, *log.values("grad_norm")[:1]])
     return _instability(
         is_nan or has_risen or has_grown or leaps > max(len(losses) // 10, 2),
         ("The loss became NaN or infinite. " if is_nan else "")

@@ -84,6 +84,10 @@ class Run:
     def read_facts(self) -> dict[str, Any]:
         return migrated(read_versioned(self.facts, RUN_VERSION))
 
+    @property
+    def is_finished(self) -> bool:
+        return self.facts.exists() and self.read_facts()["finished"]
+
     def read_trained_on(self) -> np.ndarray | None:
         """The identities of the training recordings, if the folder has them."""
         if not self.trained_on.is_file():
@@ -110,14 +114,13 @@ class Run:
         except (ValueError, RecursionError) as error:
             raise BatfmError(f"{self.metrics}: damaged ({error})") from None
 
-    def probes_since_best(self, step: int) -> int:
-        """Up to `step`. A tie is no new best."""
+    def probe_scores(self, step: int) -> list[float]:
+        """Up to `step`."""
         rows = (row for row in self.read_metrics() if row["step"] <= step)
-        scores = [row[PROBE_SCORE] for row in rows if PROBE_SCORE in row] or [0]
-        return len(scores) - 1 - scores.index(max(scores))
+        return [row[PROBE_SCORE] for row in rows if PROBE_SCORE in row]
 
     def is_out_of_patience(self, step: int, patience: int | None) -> bool:
-        return patience is not None and self.probes_since_best(step) >= patience
+        return patience is not None and since_best(self.probe_scores(step)) >= patience
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         with open(self.metrics, "a") as file:
@@ -132,6 +135,11 @@ class Run:
         for log in self.probes.glob("step-*"):
             if int(log.name.split(".")[0].removeprefix("step-")) > step:
                 log.unlink()
+
+
+def since_best(scores: list[float]) -> int:
+    """How many have followed the best. A tie is no new best."""
+    return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
 def find_runs(folder: PathLike) -> list[Run]:

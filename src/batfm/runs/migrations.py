@@ -34,6 +34,10 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
             re.sub(r"^judge\.", "perceptual_network.", key): tensor
             for key, tensor in stored["state_dict"].items()
         }
+    if version < 3 and "optimizer" in stored:  # checkpoints are now Lightning's
+        changes |= {"optimizer_states": [stored["optimizer"]], "lr_schedulers": []}
+        changes["ShardDataModule"] = {"batches": stored["global_step"]}
+        changes["pytorch-lightning_version"] = "2.5.0"
     return stored | changes | {"config": nest(migrated_settings(settings))}
 
 

@@ -17,3 +17,8 @@ def file_facts(path: PathLike, copy_to: BinaryIO | None = None) -> dict[str, int
             if copy_to:
                 copy_to.write(block)
     return {"size_bytes": size, "crc32": crc}
+
+
+def facts_of(content: bytes) -> dict[str, int]:
+    """What `file_facts` will say of a file that holds it."""
+    return {"size_bytes": len(content), "crc32": crc32(content)}

@@ -1,50 +1,70 @@
-"""The loss, the gradient's norm and the metrics of collapse."""
+"""The gradient's norm, the metrics of collapse, and throughput."""
 
 import math
-from dataclasses import dataclass
+import time
 from typing import Any
 
 from lightning import Callback, Trainer
+from torch.nn.functional import normalize
 from torch.nn.utils import get_total_norm
 
 from batfm.errors import BatfmError
 from batfm.pretrain.callbacks.collapse import effective_rank, embedding_std
-from batfm.pretrain.callbacks.schedule import Every
-from batfm.pretrain.methods.method import Method
-from batfm.runs.folder import Run
+from batfm.pretrain.engine.fsdp import whole
+from batfm.pretrain.methods.method import is_logged
 
 
-@dataclass(eq=False)
+class Diverged(BatfmError):
+    """The loss, a gradient or a weight is not finite."""
+
+
 class Health(Callback):
-    """Starts the step's row when one is due, and stops a run whose loss is not finite.
+    """Logs the signs of collapse, instability and a starved device, on the Trainer's logged steps.
 
-    A NaN loss makes the gradient and then the weights NaN, so no later check can miss it.
+    It stops a run whose loss is not finite. Such a loss spoils the weights, so no later check can
+    miss it.
     """
 
-    row: dict[str, float]
-    schedules: list[Every]
-    run: Run
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        self.row.clear()
-        if module.step > 1 and not any(schedule(module) for schedule in self.schedules):
+    def on_before_optimizer_step(self, trainer: Trainer, module: Any, optimizer: Any) -> None:
+        """Here the gradients are averaged over the ranks, unscaled, and not yet clipped."""
+        if not is_logged(trainer, trainer.global_step + 1):
             return
-        for key, value in module.latest.items():
-            if key != "queries":
-                self.row[key] = float(module.gathered(value[None]).mean())
-        self.row["grad_norm"] = float(get_total_norm(module.gradients()))
-        if not all(map(math.isfinite, self.row.values())):
-            raise divergence_error(module, self.run)
-        queries = module.gathered(module.latest["queries"]).cpu()
-        self.row["ssl_emb_std"] = embedding_std(queries)
-        self.row["ssl_effective_rank"] = effective_rank(queries)
-        self.row["lr"] = module.lr
+        gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
+        norm = float(whole(get_total_norm(gradients)))
+        loss = float(module.gathered(module.latest["loss"][None]).mean())
+        may_overflow = trainer.precision == "16-mixed"  # its scaler then skips the step
+        if not math.isfinite(loss) or not (math.isfinite(norm) or may_overflow):
+            raise Diverged(f"the loss became NaN or infinite by step {trainer.global_step + 1}")
+        queries = normalize(module.gathered(module.latest["queries"]).float().cpu())
+        metrics = {"grad_norm": norm} if math.isfinite(norm) else {}
+        metrics["ssl_emb_std"] = embedding_std(queries)
+        metrics["ssl_effective_rank"] = effective_rank(queries)
+        module.log_dict(metrics | {"lr": module.lr})
 
+    def on_train_start(self, *_: Any) -> None:
+        self._since = self._batch_ended = time.perf_counter()
+        self._batches, self._has_paused = 0, True
 
-def divergence_error(module: Method, run: Run) -> BatfmError:
-    kept = f"the last good checkpoint is {run.checkpoint}"
-    return BatfmError(
-        f"the loss became NaN or infinite by step {module.step}; "
-        f"{kept if run.checkpoint.exists() else 'no checkpoint had been written yet'}. "
-        "Start a new run with a lower optimizer.lr"
-    )
+    def on_train_epoch_start(self, *_: Any) -> None:
+        self._has_paused = True  # for any validation or probe
+
+    def on_save_checkpoint(self, *_: Any) -> None:
+        self._has_paused = True
+
+    def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
+        if self._has_paused:
+            gap_s = time.perf_counter() - self._batch_ended
+            self._since += max(gap_s - trainer.datamodule.feed.fetching_s, 0)
+        self._has_paused = False
+
+    def on_train_batch_end(self, trainer: Any, module: Any, *arguments: Any) -> None:
+        """Rates are over the steps since the last logged one."""
+        self._batches += 1
+        data, batch_idx = trainer.datamodule, arguments[-1]
+        ends_step = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
+        if ends_step and is_logged(trainer, trainer.global_step):
+            waiting_s, total_s = data.feed.take_waiting_s(), time.perf_counter() - self._since
+            rate = self._batches * data.pairs.batch_size / total_s
+            module.log_dict({"samples_per_s": rate, "data_wait_share": waiting_s / total_s})
+            self._batches, self._since = 0, time.perf_counter()
+        self._batch_ended = time.perf_counter()

@@ -2,8 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -14,12 +16,16 @@ _STEPS_AHEAD = 2
 
 @dataclass(eq=False)
 class Feed:
-    """It has a length, so that Lightning does not fetch a batch ahead."""
+    """Each pass over it gives the next `count` batches of one stream.
 
-    batches: Iterator[Batch]
-    count: int
-    device: torch.device
-    _since: float = 0.0
+    It has a length, so that Lightning does not fetch a batch ahead.
+    """
+
+    batches_from: Callable[[int], Iterator[Batch]] | None = None
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    count: int = 0
+    served: int = 0  # batches, counting those before a resume
+    fetching_s: float = 0.0  # that the host spent on the last batch
     _waiting_s: float = 0.0
     _waits: deque[tuple[torch.cuda.Event, torch.cuda.Event]] = field(default_factory=deque)
 
@@ -27,33 +33,45 @@ class Feed:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
-        copier = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
         for _ in range(self.count):
             asked = time.perf_counter()
-            self._since = self._since or asked
-            if copier:
-                yield self._copied(copier)
-            else:
-                batch = next(self.batches)
-                self._waiting_s += time.perf_counter() - asked
-                yield batch
+            batch = self._copied() if self.device.type == "cuda" else next(self._batches)
+            self.fetching_s = time.perf_counter() - asked
+            if self.device.type != "cuda":
+                self._waiting_s += self.fetching_s
+            self.served += 1
+            yield batch
 
-    def lap(self) -> tuple[float, float]:
-        """Seconds since the first request after the last lap, and those of them spent waiting."""
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches": self.served}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.served = state_dict["batches"]
+
+    def take_waiting_s(self) -> float:
+        """Seconds that the device has waited since the last call."""
         self._settle(0)
-        times = time.perf_counter() - self._since, self._waiting_s
-        self._since = self._waiting_s = 0.0
-        return times
+        waiting_s, self._waiting_s = self._waiting_s, 0.0
+        return waiting_s
 
-    def _copied(self, copier: torch.cuda.Stream) -> Batch:
+    @cached_property
+    def _batches(self) -> Iterator[Batch]:
+        assert self.batches_from
+        return self.batches_from(self.served)
+
+    @cached_property
+    def _copier(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self.device)
+
+    def _copied(self) -> Batch:
         """The copy runs beside the previous step. The wait is timed on the GPU's own stream."""
         compute = torch.cuda.current_stream(self.device)
         asked, ready = (torch.cuda.Event(enable_timing=True, blocking=True) for _ in range(2))
         asked.record(compute)
-        pinned = next(self.batches)
-        with torch.cuda.stream(copier):
+        pinned = next(self._batches)
+        with torch.cuda.stream(self._copier):
             batch = pinned.to(self.device)
-        compute.wait_stream(copier)
+        compute.wait_stream(self._copier)
         for tensor in batch:
             tensor.record_stream(compute)
         ready.record(compute)

@@ -10,7 +10,6 @@ from batfm.allocator import keep_freed_memory
 from batfm.errors import BatfmError
 from batfm.pretrain.data.pairs import Batch, Pairs
 from batfm.pretrain.engine.interruption import ignore_first_sigterm
-from batfm.storage.paths import is_s3
 
 _GPU_WORKERS = 6
 
@@ -36,7 +35,7 @@ class _Ring(Dataset[Exception | None]):
 
 def useful_workers(pairs: Pairs, most: int) -> int:
     """Each worker that streams from S3 fetches the whole window, so one is best."""
-    streams = is_s3(pairs.shards.location) and not pairs.is_sparse
+    streams = pairs.mixture.is_remote and not pairs.mixture.is_sparse
     return min(most, 1) if streams and pairs.views.policy.backend == "torch" else most
 
 
@@ -44,7 +43,7 @@ def load_batches(
     pairs: Pairs, steps: range, workers: int | None, device: torch.device, cores: int
 ) -> Generator[Batch, None, None]:
     """On the host; pinned, if they are for a GPU."""
-    on_gpu, is_remote = device.type == "cuda", is_s3(pairs.shards.location)
+    on_gpu, is_remote = device.type == "cuda", pairs.mixture.is_remote
     if workers is None:  # on a CPU, reading a disk is too cheap to be worth a process
         wanted = cores - 1 if pairs.views.policy.backend == "imgaug" else _GPU_WORKERS
         workers = wanted if on_gpu else int(is_remote)

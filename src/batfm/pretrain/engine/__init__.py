@@ -1,1 +1,1 @@
-"""CUDA graphs, ranks and their processes, and the signals that interrupt a run."""
+"""Lightning's plugins for a run, CUDA graphs, and the signals that interrupt it."""

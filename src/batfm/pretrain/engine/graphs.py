@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.func import functional_call
 
 from batfm.progress import say
 
@@ -16,8 +17,7 @@ WARM_UP_STEPS = 3  # compile, tune and allocate in these; they are real steps to
 class Graphs:
     """A step is a few phases, with the ranks' exchanges between them.
 
-    All phases are captured in one step or none is, since a later one reads the gradients where
-    an earlier one left them. A replay overwrites the outputs of the last.
+    A replay overwrites the outputs of the last.
     """
 
     def __init__(self, enabled: bool) -> None:
@@ -61,3 +61,47 @@ class Graphs:
             say("This backbone reads values back from the GPU, so it runs without CUDA graphs")
             self._stream = None
         return outputs
+
+
+class ReplayedLoss:
+    """Runs a method's forward and backward passes as one phase, and returns an ordinary loss.
+
+    The loss's own backward pass only hands over the gradients. So Lightning's backward, its hooks,
+    accumulation and clipping, and DDP's all-reduce, all happen as they do without graphs.
+    """
+
+    def __init__(self, method: nn.Module, graphs: Graphs) -> None:
+        self._network, self._graphs = _Loss(method), graphs
+        self._weights = {k: w for k, w in self._network.named_parameters() if w.requires_grad}
+        # The same memory under new leaves, which carry none of DDP's hooks into the graph.
+        self._leaves = {key: w.detach().requires_grad_() for key, w in self._weights.items()}
+
+    def __call__(self, *prepared: Tensor) -> dict[str, Tensor]:
+        metrics, gradients = self._graphs.run(self._forward_backward, *prepared)
+        loss = _KnownGradients.apply(metrics["loss"], gradients, *self._weights.values())
+        return metrics | {"loss": loss}
+
+    def _forward_backward(self, *prepared: Tensor) -> tuple[dict[str, Tensor], tuple[Tensor, ...]]:
+        metrics = functional_call(self._network, self._leaves, prepared)
+        gradients = torch.autograd.grad(metrics["loss"], list(self._leaves.values()))
+        return {name: value.detach() for name, value in metrics.items()}, gradients
+
+
+class _Loss(nn.Module):
+    def __init__(self, method: Any) -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, *prepared: Tensor) -> dict[str, Tensor]:
+        return self.method.loss_and_metrics(*prepared)
+
+
+class _KnownGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, gradients: tuple[Tensor, ...], *_: Tensor) -> Tensor:
+        ctx.gradients = gradients
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *scale: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *torch._foreach_mul(ctx.gradients, scale[0])

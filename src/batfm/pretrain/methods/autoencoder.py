@@ -1,8 +1,6 @@
 """A denoising autoencoder: from the embedding of a changed view, redraw the call as it was."""
 
-from collections.abc import Iterable
 from itertools import pairwise
-from statistics import mean
 from typing import Annotated, Any, Self
 
 import torch
@@ -13,10 +11,8 @@ from torch.nn.functional import interpolate, l1_loss, mse_loss, normalize
 from batfm.config.sections import Section
 from batfm.errors import BatfmError
 from batfm.models.backbones import build_backbone
-from batfm.models.encoder import Encoder
-from batfm.pretrain.data.pairs import Batch, Pairs
+from batfm.pretrain.data.pairs import Batch
 from batfm.pretrain.methods.method import Method, Metrics
-from batfm.pretrain.optimizer import OptimizerConfig
 from batfm.spectrogram.grid import SIZE
 
 _WIDTHS = (64, 32, 16, 8)  # of the decoder, which doubles the picture after each
@@ -35,18 +31,12 @@ class AutoencoderConfig(Section):
 
 
 class Autoencoder(Method):
-    compiled = ("loss_and_metrics",)
+    """Redraws each call from its view's embedding. It takes the arguments of `Method`."""
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        pairs: Pairs,
-        config: AutoencoderConfig,
-        optimizer: OptimizerConfig,
-        total_steps: int,
-    ) -> None:
-        super().__init__(encoder, pairs, optimizer, total_steps)
-        self.config, self.query_dimensions = config, config.latent_dim
+    Config, is_replayable = AutoencoderConfig, True
+
+    def build(self) -> None:
+        config, encoder = self.config, self.encoder
         self.shape = encoder.front_end(torch.zeros(1, 1, SIZE, SIZE)).shape[2:]
         rows, columns = (-(-side // 2 ** len(_WIDTHS)) for side in self.shape)
         self.bottleneck = nn.Sequential(
@@ -72,7 +62,6 @@ class Autoencoder(Method):
                 raise BatfmError(
                     f"{config.perceptual_backbone} gives no features for a perceptual loss"
                 )
-        self.train()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -81,7 +70,9 @@ class Autoencoder(Method):
         return self
 
     def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
-        return self._inputs_and_targets(self.pairs, batch)
+        """With the imgaug backend the patch is gone, so the view stands in for it."""
+        patches = batch.first if batch.first.ndim == 4 else batch.first[:, None]
+        return self.views.view(batch, 0), self.encoder.front_end(patches)
 
     def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
         views, target = prepared
@@ -104,22 +95,6 @@ class Autoencoder(Method):
                 "perceptual_loss": perceptual,
             }
         return metrics | {"queries": normalize(latent.float())}
-
-    @torch.no_grad()
-    def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
-        try:
-            self.eval()
-            prepared = (self._inputs_and_targets(pairs, batch.to(self.device)) for batch in batches)
-            return {
-                "loss": mean(float(self.loss_and_metrics(*tensors)["loss"]) for tensors in prepared)
-            }
-        finally:
-            self.train()
-
-    def _inputs_and_targets(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
-        """With the imgaug backend the patch is gone, so the view stands in for it."""
-        patches = batch.first if batch.first.ndim == 4 else batch.first[:, None]
-        return pairs.view_of(batch, 0), self.encoder.front_end(patches)
 
     def _perceptual_features(self, images: Tensor) -> list[Tensor]:
         with self.encoder.autocast():

@@ -1,8 +1,6 @@
 """Masked mean-teacher distillation of a transformer: data2vec 2.0 (Baevski et al., 2023)."""
 
 import copy
-from collections.abc import Iterable
-from statistics import mean
 from typing import Annotated, Any
 
 import torch
@@ -11,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, gelu, instance_norm, layer_norm, normalize
 
 from batfm.config.sections import Section
-from batfm.models.encoder import Encoder
-from batfm.pretrain.data.pairs import Batch, Pairs
+from batfm.errors import BatfmError
+from batfm.pretrain.data.pairs import Batch
 from batfm.pretrain.methods.method import Method, Metrics
-from batfm.pretrain.optimizer import OptimizerConfig
 
+NEEDS_TOKENS = "data2vec needs a ViT and model.vit_patch, as in the data2vec preset"
 _FILL_SD = 0.01
 
 
@@ -37,33 +35,32 @@ class Data2VecConfig(Section):
 class Data2Vec(Method):
     """From the tokens that a mask leaves, the student predicts the teacher's view of the rest."""
 
+    Config, is_replayable = Data2VecConfig, True
     compiled = ("_teacher_targets", "loss_and_metrics")
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        pairs: Pairs,
-        config: Data2VecConfig,
-        optimizer: OptimizerConfig,
-        total_steps: int,
-    ) -> None:
-        super().__init__(encoder, pairs, optimizer, total_steps)
-        self.config, self.momentum = config, config.momentum
+    def build(self) -> None:
+        config, encoder = self.config, self.encoder
+        self.momentum = config.momentum
+        if not encoder.config.vit_patch:
+            raise BatfmError(NEEDS_TOKENS)
         transformer: Any = encoder.backbone
         self.teacher = copy.deepcopy(transformer).requires_grad_(False)
         self.shape, width = transformer.patch_embed.grid_size, transformer.embed_dim
-        self.query_dimensions = self.shape[0] * self.shape[1] * width
         self.decoder = nn.ModuleList(
             nn.Conv2d(width, width, 3, padding=1, groups=8) for _ in range(config.decoder_layers)
         )
         self.predictor = nn.Linear(width, width)
-        self.train()
 
     def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.teacher, self.encoder.backbone)]
 
     def prepare(self, batch: Batch) -> tuple[Tensor, ...]:
-        return self._inputs_and_targets(self.pairs, batch)
+        images = self.encoder.front_end(self.views.view(batch, 0))
+        return (
+            images,
+            self._teacher_targets(images),
+            self._visible_tokens(len(images) * self.config.masks),
+        )
 
     def loss_and_metrics(self, *prepared: Tensor) -> Metrics:
         images, targets, visible = prepared  # (B, 1, H, W), (B, tokens, width), (B × masks, kept)
@@ -78,23 +75,6 @@ class Data2Vec(Method):
         is_masked = torch.ones_like(errors).flatten(0, 1).scatter(1, visible, 0)
         loss = (errors.flatten(0, 1) * is_masked).sum() / is_masked.sum()
         return {"loss": loss, "queries": normalize(targets.flatten(1))}
-
-    @torch.no_grad()
-    def validate(self, pairs: Pairs, batches: Iterable[Batch]) -> dict[str, float]:
-        with torch.random.fork_rng([self.device] if self.on_gpu else []):
-            torch.manual_seed(0)
-            prepared = (self._inputs_and_targets(pairs, batch.to(self.device)) for batch in batches)
-            return {
-                "loss": mean(float(self.loss_and_metrics(*tensors)["loss"]) for tensors in prepared)
-            }
-
-    def _inputs_and_targets(self, pairs: Pairs, batch: Batch) -> tuple[Tensor, ...]:
-        images = self.encoder.front_end(pairs.view_of(batch, 0))
-        return (
-            images,
-            self._teacher_targets(images),
-            self._visible_tokens(len(images) * self.config.masks),
-        )
 
     def _teacher_targets(self, images: Tensor) -> Tensor:
         teacher: Any = self.teacher

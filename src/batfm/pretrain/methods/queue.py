@@ -4,6 +4,8 @@ Lightly's memory bank is not saved in checkpoints, drops keys when it wraps, rea
 the host every step, and cannot mask a recording's own keys.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +20,7 @@ class KeyQueue(nn.Module):
         self.register_buffer("keys", torch.zeros(size, dimensions))
         self.register_buffer("recordings", torch.full((size,), -1))  # −1 marks an empty slot
         self.register_buffer("position", torch.tensor(0))
+        self.register_load_state_dict_pre_hook(_take_stored_size)
 
     def push(self, keys: Tensor, recordings: Tensor) -> None:
         slots = (self.position + torch.arange(len(keys), device=keys.device)) % len(self.keys)
@@ -35,3 +38,10 @@ class KeyQueue(nn.Module):
         logits = torch.cat([positive, negative], dim=1) / temperature
         loss = (logits.logsumexp(1) - logits[:, 0]).mean()
         return loss, (positive[:, 0] > negative.amax(1)).float().mean().detach()
+
+
+def _take_stored_size(queue: KeyQueue, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """The size depends on the data, which a module that is loaded by itself has not seen."""
+    for name in ("keys", "recordings"):
+        if (tensor := stored.get(prefix + name)) is not None:
+            getattr(queue, name).resize_(tensor.shape)
