@@ -3,6 +3,8 @@
 A fault of one object is an OSError that names it. A fault of the service is `Unreachable`, which
 stops the job, so that an outage is never written to a ledger as bad recordings. No message
 repeats boto3's text, which can hold the endpoint or a key.
+
+Without credentials, requests go unsigned, which public buckets allow.
 """
 
 import errno
@@ -17,6 +19,7 @@ from typing import Any, TypeVar
 import boto3
 import botocore.session
 import urllib3
+from botocore import UNSIGNED
 from botocore import exceptions as aws
 from botocore.config import Config
 
@@ -24,6 +27,7 @@ from batfm.errors import Unreachable
 
 T = TypeVar("T")
 ATTEMPTS = 14
+REQUESTER_PAYS = "BATFM_REQUESTER_PAYS"  # the buckets whose charges the user accepts
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 15.0
 _PASSING = (
     aws.ConnectionError,
@@ -35,13 +39,13 @@ _OBJECT_FAULTS = {
     "NoSuchKey": (errno.ENOENT, "no such object"),
     "404": (errno.ENOENT, "no such object"),
     "NoSuchBucket": (errno.ENOENT, "no such bucket"),
-    "AccessDenied": (errno.EACCES, "access denied"),
-    "403": (errno.EACCES, "access denied"),
     "InvalidObjectState": (errno.EACCES, "the object is archived; restore it first"),
     "PreconditionFailed": (errno.EIO, "the object changed while it was being read"),
     "InvalidRange": (errno.ERANGE, "the object is shorter than expected"),
 }
+_DENIALS = ("AccessDenied", "403")
 _making_client = threading.Lock()
+_readable_buckets: set[str] = set()  # those that have answered this process
 
 
 class Corrupted(Exception):
@@ -56,14 +60,16 @@ def split_url(url: str) -> tuple[str, str]:
 def request(url: str, action: Callable[[Any, dict[str, str]], T]) -> T:
     """Call `action(client, {"Bucket": …, "Key": …})`, again whenever it fails in passing."""
     bucket, key = split_url(url)
-    corruptions = 0
+    where, corruptions = {"Bucket": bucket, "Key": key} | _payer(bucket), 0
     for attempt in range(ATTEMPTS):
         if attempt:
             time.sleep(random.uniform(0, min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S)))
         try:
             with _making_client:
                 client = _client(os.getpid())
-            return action(client, {"Bucket": bucket, "Key": key})
+            result = action(client, where)
+            _readable_buckets.add(bucket)
+            return result
         except (Corrupted, aws.FlexibleChecksumError):
             cause, corruptions = "corrupted bodies", corruptions + 1
             if corruptions == 5:
@@ -71,6 +77,8 @@ def request(url: str, action: Callable[[Any, dict[str, str]], T]) -> T:
         except aws.ClientError as error:
             cause = error.response.get("Error", {}).get("Code") or "an error"
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+            if cause in _DENIALS:
+                raise _denial(url, client) from None
             if cause in _OBJECT_FAULTS:
                 raise OSError(*_OBJECT_FAULTS[cause], url) from None
             if status < 500 and status not in (408, 429) and cause != "RequestTimeout":
@@ -91,6 +99,7 @@ def list_objects(url: str) -> Iterator[tuple[str, int]]:
     """The URL and size of each object under a folder, a page at a time."""
     bucket, key = split_url(url)
     query = {"Bucket": bucket, "Prefix": key.removesuffix("/") + "/" if key else ""}
+    query |= _payer(bucket)
     while True:
         page = request(url, lambda client, _: client.list_objects_v2(**query))
         for found in page.get("Contents", []):
@@ -120,6 +129,39 @@ def read_range(url: str, start: int, stop: int, etag: str | None = None) -> tupl
     return request(url, get)
 
 
+def _payer(bucket: str) -> dict[str, str]:
+    accepted = os.environ.get(REQUESTER_PAYS, "").replace(",", " ").split()
+    return {"RequestPayer": "requester"} if bucket in accepted else {}
+
+
+def _denial(url: str, client: Any) -> Exception:
+    """S3 does not say why it denies a request, so name each remedy that could apply."""
+    bucket, _ = split_url(url)
+    remedy = (
+        f"; if the bucket is Requester Pays, set {REQUESTER_PAYS}={bucket} to have your AWS "
+        "account charged for reading it"
+    )
+    if _payer(bucket):
+        remedy = ""
+    if client.meta.config.signature_version is not UNSIGNED:
+        return OSError(errno.EACCES, f"access denied{remedy}", url)
+    if bucket in _readable_buckets or _is_listable(client, bucket):
+        return OSError(errno.EACCES, "access denied: the object is not public", url)
+    # A job that has lost its credentials must stop, and not skip every recording.
+    return Unreachable(
+        f"{url}: access denied, and boto3 found no AWS credentials; set AWS_PROFILE, or "
+        f"AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY{remedy}"
+    )
+
+
+def _is_listable(client: Any, bucket: str) -> bool:
+    try:
+        client.list_objects_v2(Bucket=bucket, MaxKeys=1)
+    except (aws.ClientError, aws.BotoCoreError):
+        return False
+    return True
+
+
 @cache
 def _client(process: int) -> Any:
     """One for each process, since a forked worker must not share its parent's connections."""
@@ -132,6 +174,8 @@ def _client(process: int) -> Any:
     session = botocore.session.get_session()
     # Dates go unused, and parsing them is a tenth of the cost of listing and fetching a file.
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+    if session.get_credentials() is None:
+        config = config.merge(Config(signature_version=UNSIGNED))
     try:
         return boto3.Session(botocore_session=session).client("s3", config=config)
     except ValueError:

@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import io
 import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, Literal, TypeAlias
 
-from zlib_ng.zlib_ng import crc32
+from awscrt.checksums import crc32, crc32c, crc64nvme
 
 from batfm.errors import Unreachable
 from batfm.storage import s3
@@ -14,13 +15,15 @@ from batfm.storage import s3
 Check: TypeAlias = Literal["md5", "multipart md5", "checksum", "size"]
 _BLOCK = 1 << 17
 _USUAL_PART_BYTES = 8 << 20
+_HASHES = ("SHA512", "SHA256", "SHA1", "MD5")
+_CRCS = {"CRC64NVME": (crc64nvme, 8), "CRC32C": (crc32c, 4), "CRC32": (crc32, 4)}
 
 
 def download(url: str, file: BinaryIO, limit_bytes: int | None = None) -> Check | None:
     """Fill a readable, seekable `file`. Returns how it was checked, or None if over the limit."""
 
     def get(client: Any, where: dict[str, str]) -> Check | None:
-        reply = client.get_object(**where)
+        reply = client.get_object(**where, ChecksumMode="ENABLED")
         if limit_bytes is not None and reply["ContentLength"] > limit_bytes:
             reply["Body"].close()
             return None
@@ -44,20 +47,28 @@ def compare(url: str, file: BinaryIO, about: dict[str, Any]) -> Check | None:
         return None
     etag = re.fullmatch(r'"?([0-9a-f]{32})(?:-(\d+))?"?', about.get("ETag", "").lower())
     is_encrypted = "kms" in about.get("ServerSideEncryption", "") or "SSECustomerAlgorithm" in about
+    # Each has an algorithm, a digest and a number of parts, which is 0 for the whole object.
+    candidates: list[tuple[Check, str, bytes, int]] = []
     if etag and not is_encrypted:  # under KMS or a customer's key, an ETag is no MD5
-        if not etag[2]:
-            return "md5" if _md5s(file, [size]).hex() == etag[1] else None
-        for sizes in _part_sizes(url, size, int(etag[2])):
+        check: Check = "multipart md5" if etag[2] else "md5"
+        candidates.append((check, "MD5", bytes.fromhex(etag[1]), int(etag[2] or 0)))
+    for name in (*_HASHES, *_CRCS):
+        if stored := about.get(f"Checksum{name}"):
+            digest, _, parts = stored.partition("-")
+            if not parts and about.get("ChecksumType") == "COMPOSITE":
+                continue  # the number of parts is not known
+            candidates.append(("checksum", name, base64.b64decode(digest), int(parts or 0)))
+    for check, name, expected, count in candidates:
+        if not count:
+            file.seek(0)
+            return check if _digest(file, name, size) == expected else None
+        for sizes in _part_sizes(url, size, count):
             if sizes is None:
                 break
-            if hashlib.md5(_md5s(file, sizes), usedforsecurity=False).hexdigest() == etag[1]:
-                return "multipart md5"
+            if _digest_of_parts(file, name, sizes) == expected:
+                return check
         else:
             return None
-    for name in ("SHA256", "SHA1", "CRC32"):
-        stored = about.get(f"Checksum{name}", "-")
-        if "-" not in stored and about.get("ChecksumType") != "COMPOSITE":
-            return "checksum" if _digest(file, name) == base64.b64decode(stored) else None
     return "size"
 
 
@@ -87,23 +98,23 @@ def _part_sizes(url: str, size: int, count: int) -> Iterator[list[int] | None]:
     yield sizes if sum(sizes) == size else None
 
 
-def _md5s(file: BinaryIO, sizes: list[int]) -> bytes:
+def _digest_of_parts(file: BinaryIO, name: str, sizes: list[int]) -> bytes:
+    """S3's digest of a multipart upload is the digest of its parts' digests."""
     file.seek(0)
-    digests = b""
-    for left in sizes:
-        digest = hashlib.md5(usedforsecurity=False)
-        while block := file.read(min(left, _BLOCK)):
-            digest.update(block)
-            left -= len(block)
-        digests += digest.digest()
-    return digests
+    digests = b"".join(_digest(file, name, size) for size in sizes)
+    return _digest(io.BytesIO(digests), name, len(digests))
 
 
-def _digest(file: BinaryIO, name: str) -> bytes:
-    file.seek(0)
-    if name != "CRC32":
-        return hashlib.file_digest(file, name.lower()).digest()  # type: ignore[call-overload]
-    crc = 0
-    while block := file.read(_BLOCK):
-        crc = crc32(block, crc)
-    return crc.to_bytes(4, "big")
+def _digest(file: BinaryIO, name: str, size: int) -> bytes:
+    """Of the next `size` bytes."""
+    blocks = (file.read(min(_BLOCK, size - done)) for done in range(0, size, _BLOCK))
+    if name in _CRCS:
+        update, width_bytes = _CRCS[name]
+        crc = 0
+        for block in blocks:
+            crc = update(block, crc)
+        return crc.to_bytes(width_bytes, "big")
+    digest = hashlib.new(name.lower(), usedforsecurity=False)
+    for block in blocks:
+        digest.update(block)
+    return digest.digest()
