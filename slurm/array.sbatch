@@ -8,6 +8,14 @@
 #SBATCH --time=4:00:00
 #SBATCH --requeue
 set -euo pipefail
+
+# A job sent from inside `salloc` or `srun --pty` inherits that job's variables. Drop them.
+unset "${!SLURM_PTY_@}" "${!SLURM_STEP@}" "${!SLURM_SRUN_@}" RANK WORLD_SIZE
+if [[ ${SLURM_JOB_GPUS-}${SLURM_GPUS_ON_NODE-} ]]; then
+  [[ $(scontrol show job "$SLURM_JOB_ID") =~ Tres[A-Za-z]*=[^[:space:]]*gpu ]] ||
+    unset SLURM_JOB_GPUS SLURM_GPUS_ON_NODE
+fi
+
 tasks=$1
 shift
 exec batfm "$@" --task "$SLURM_ARRAY_TASK_ID/$tasks"

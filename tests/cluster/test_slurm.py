@@ -1,5 +1,6 @@
 """On the two-node Slurm that `scripts/local-slurm` starts."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,15 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import assert_same_weights, checkpoint, folder_bytes, logged_step, read_lines, tiny
+from helpers import (
+    BATFM,
+    assert_same_weights,
+    checkpoint,
+    folder_bytes,
+    logged_step,
+    read_lines,
+    tiny,
+)
 
 import batfm
 
@@ -41,10 +50,11 @@ def outcome(job, timeout_s=120):
 def login_node(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    before = set(slurm("squeue", "-h", "-o", "%A").split())
     yield
-    for job in set(slurm("squeue", "-h", "-o", "%A").split()) - before:
-        slurm("scancel", job)
+    for line in slurm("squeue", "-h", "-o", "%A %Z").splitlines():
+        job, _, folder = line.partition(" ")
+        if folder == str(tmp_path):  # others may be using this Slurm too
+            slurm("scancel", job)
     for log in (*tmp_path.rglob("slurm-*.out"), *tmp_path.rglob("*_log.out")):
         print(log.name, log.read_text(), sep="\n")
 
@@ -130,3 +140,86 @@ def test_arrays_from_s3_to_shards_with_a_task_rerun_alone(archive, tmp_path):
             assert outcome(sbatch(f"--array={tasks}", "-c1", *script)) == {"COMPLETED"}
         getattr(batfm, command)(source, f"{command}-alone", **options)
         assert folder_bytes(command) == folder_bytes(f"{command}-alone")
+
+
+# Python runs this as it starts, so each task records what it was given.
+RECORDER = """
+import json, os, pathlib
+if os.environ.get("SLURM_JOB_NAME", "").startswith("batfm"):
+    pathlib.Path(f"task-{os.environ['SLURM_PROCID']}.json").write_text(json.dumps(dict(os.environ)))
+"""
+
+
+@pytest.fixture
+def task_environments(tmp_path, monkeypatch):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "sitecustomize.py").write_text(RECORDER)
+    monkeypatch.setenv("PYTHONPATH", "code", prepend=os.pathsep)  # relative to the job's folder
+    return lambda: [json.loads(path.read_text()) for path in sorted(tmp_path.glob("task-*.json"))]
+
+
+def from_a_shell_job(*command):
+    """The id of the job that `command` submits from inside `srun --pty`."""
+    outer = ["srun", "--pty", "--job-name=shell", "-N1", "-n1", "-c2", "--mem-per-cpu=100"]
+    gpus = ["env", "SLURM_JOB_GPUS=0", "SLURM_GPUS_ON_NODE=1"]  # this Slurm has none to grant
+    ours, theirs = os.openpty()
+    with open(ours), open(theirs, "w") as terminal:
+        record = ["bash", "-c", 'printenv SLURM_PTY_PORT && "$@" >job', "-"]
+        arguments = [*outer, *gpus, *record, *map(str, command)]
+        subprocess.run(arguments, stdin=terminal, stdout=terminal, check=True, timeout=120)
+    return Path("job").read_text().split()[-1]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        (*BATFM, "submit", "laptop", "slurm.nodes=2", "slurm.memory=1G"),
+        ("sbatch", "--nodes=2", "--mem=1G", SCRIPTS / "train.sbatch", "laptop"),
+        ("sbatch", "--ntasks-per-node=2", "--mem=1G", SCRIPTS / "train.sbatch", "laptop"),
+    ],
+    ids=["submit", "sbatch on two nodes", "sbatch on one"],
+)
+def test_a_run_sent_from_a_shell_job_has_its_own_shape(shards, tmp_path, task_environments, route):
+    job = from_a_shell_job(*route, *tiny(shards, "run"), "trainer.max_steps=2")
+    assert outcome(job) == {"COMPLETED"}
+    assert {row["world_size"] for row in read_lines(tmp_path / "run" / "metrics.jsonl")} == {2}
+    first, second = task_environments()
+    for seen in (first, second):
+        assert not seen.keys() & {"SLURM_PTY_PORT", "SLURM_MEM_PER_CPU", "SLURM_JOB_GPUS"}
+        assert (seen["SLURM_CPUS_PER_TASK"], seen["SLURM_CONF"]) == ("1", os.environ["SLURM_CONF"])
+
+
+@pytest.mark.parametrize("script", [("step.sbatch",), ("array.sbatch", 1)])
+def test_a_step_sent_from_a_shell_job_is_no_part_of_it(survey, task_environments, script):
+    command = (SCRIPTS / script[0], *script[1:], "stage", survey, "--out", "staged")
+    job = from_a_shell_job("sbatch", "--array=0", "-c1", "--mem=1G", *command)
+    assert outcome(job) == {"COMPLETED"}
+    (seen,) = task_environments()
+    assert not seen.keys() & {"SLURM_PTY_PORT", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_GPUS"}
+
+
+def test_the_config_beats_the_sites_variables_and_they_fill_the_rest(shards, monkeypatch):
+    site = {"ACCOUNT": "site", "PARTITION": "none", "TIMELIMIT": "1", "NO_REQUEUE": "1"}
+    for name, value in (site | {"JOB_NAME": "site", "MEM_PER_NODE": "123"}).items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    comment = """a 'b' "c" #d --account=e; $(touch oops)"""
+    options = {"slurm.options": ["--hold", "--job-name=mine", f"--comment={comment}"]}
+    settings = ("slurm.account=bats", "slurm.partition=debug", "slurm.minutes=30", options)
+    job = batfm.submit("laptop", *tiny(shards, "run"), *settings)
+    shown = slurm("squeue", "-h", "-j", job, "-o", "%a|%P|%l|%j|%m|%k")
+    assert shown == f"bats|debug|30:00|mine|123M|{comment}"
+    assert "Requeue=1" in slurm("scontrol", "show", "job", job) and not Path("oops").exists()
+
+
+def test_a_job_runs_its_setup_and_imports_what_its_submitter_can(
+    shards, tmp_path, task_environments, monkeypatch
+):
+    monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+    settings = (*tiny(shards, "run"), "trainer.max_steps=2")
+    failing = batfm.submit("laptop", *settings, {"slurm.setup": ["false", "true"]})
+    assert outcome(failing) == {"FAILED"} and not task_environments()
+    job = batfm.submit("laptop", *settings, {"slurm.setup": ["A=loaded", "export MODULE=$A"]})
+    assert outcome(job) == {"COMPLETED"}
+    (seen,) = task_environments()
+    assert (seen["MODULE"], seen["PWD"]) == ("loaded", str(tmp_path))
+    assert seen["PYTHONPATH"] == os.environ["PYTHONPATH"]

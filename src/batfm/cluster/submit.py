@@ -2,12 +2,15 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
+from batfm.cluster.environment import stale_names
 from batfm.cluster.slurm import has_gpus, has_slurm, live_job
 from batfm.errors import BatfmError
 from batfm.pretrain.config import TrainConfig, check_same_run, load_config
@@ -17,6 +20,7 @@ from batfm.runs.folder import Run
 from batfm.storage.atomic import PathLike, write_text
 
 _WARNING_S = 120
+_GPU_REQUESTS = {"gpus", "gpus_per_node", "gpus_per_socket", "gpus_per_task"}
 
 
 class _Executor(SlurmExecutor):
@@ -26,6 +30,13 @@ class _Executor(SlurmExecutor):
 
     def script(self) -> str:
         return self._make_submission_file_text(self._submitit_command_str, "")
+
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        """`SBATCH_*` variables beat `#SBATCH` lines, so repeat those as arguments, which win."""
+        header = self.script().split("\n\n")[1].split("\n")
+        options = [shlex.split(line)[1] for line in header if line.startswith("#SBATCH ")]
+        unset = [word for name in stale_names(os.environ) for word in ("-u", name)]
+        return ["env", *unset, "sbatch", *options, str(submission_file_path)]
 
 
 def submit(config: PathLike, *overrides: str | Mapping[str, Any], dry_run: bool = False) -> str:
@@ -66,7 +77,11 @@ def _executor(settings: TrainConfig, run: Run) -> _Executor:
         raise BatfmError(f"out={str(run.folder)!r}: Slurm cannot keep logs under a {odd[0]!r}")
     slurm, accelerator = settings.slurm, settings.trainer.accelerator
     partition = slurm.partition or os.environ.get("SBATCH_PARTITION")
-    on_gpus = accelerator == "cuda" or (accelerator == "auto" and has_gpus(partition))
+    options = _by_name(slurm.options)
+    asks_for_gpus = bool(options.keys() & _GPU_REQUESTS) or "gpu" in str(options.get("gres"))
+    on_gpus = (
+        asks_for_gpus or accelerator == "cuda" or (accelerator == "auto" and has_gpus(partition))
+    )
     cpus = slurm.cpus_per_device or (6 if on_gpus else 1)
     executor = _Executor(run.slurm)
     executor.update_parameters(
@@ -77,14 +92,22 @@ def _executor(settings: TrainConfig, run: Run) -> _Executor:
         constraint=slurm.constraint,
         nodes=slurm.nodes,
         ntasks_per_node=settings.trainer.devices,
-        gpus_per_node=settings.trainer.devices if on_gpus else None,
+        gpus_per_node=settings.trainer.devices if on_gpus and not asks_for_gpus else None,
         cpus_per_task=cpus,
         mem=slurm.memory,
         time=slurm.minutes,
         signal_delay_s=min(_WARNING_S, slurm.minutes * 15),
         wckey=None,
         stderr_to_stdout=True,
-        additional_parameters={"requeue": True},
+        # A site's SBATCH_EXPORT=NONE would lose PYTHONPATH, and with it the user's own classes.
+        additional_parameters={"requeue": True, "export": "ALL"} | options,
+        setup=["set -e", *slurm.setup] if slurm.setup else None,
         srun_args=["--kill-on-bad-exit=1", f"--cpus-per-task={cpus}"],
     )
     return executor
+
+
+def _by_name(options: tuple[str, ...]) -> dict[str, str | bool]:
+    """As submitit takes them: `--mail-type=END` is `mail_type: "END"`, and a flag is True."""
+    parts = (option.removeprefix("--").partition("=") for option in options)
+    return {name.replace("-", "_"): value if equals else True for name, equals, value in parts}
