@@ -46,6 +46,7 @@ def commands(run, head, shards, survey, whistlers, tmp_path_factory):
         "sample": lambda out: batfm.sample(survey, out / "x.jsonl", count=5),
         "score_buzzes": lambda out: batfm.score_buzzes(night, out, complete=True),
         "simulate": lambda out: batfm.simulate(out, 1, duration_s=0.5),
+        "slurm_scripts": batfm.slurm_scripts,
         "spectrograms": lambda out: batfm.spectrograms(night, out),
         "split": lambda out: batfm.split(survey, out),
         "stage": lambda out: batfm.stage(night, out),

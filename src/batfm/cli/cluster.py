@@ -39,6 +39,12 @@ def sweep(
 
 
 @app.command()
+def slurm_scripts(folder: Annotated[Path, Argument(help="The folder to write.")]) -> None:
+    """Write the sbatch scripts and site.sh. Files that you have edited are kept."""
+    print(f"The scripts are in {batfm.slurm_scripts(folder)}; edit site.sh for your cluster")
+
+
+@app.command()
 def status(folder: Annotated[Path, Argument(help="A run, or a folder of runs.")]) -> None:
     """Show each run's state, step, health and last probe."""
     titles = ("run", "state", "step", "of", "loss", "health", "probe", "note")
