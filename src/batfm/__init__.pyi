@@ -7,6 +7,7 @@ from .buzz.fitting import fit_buzzes as fit_buzzes
 from .buzz.scoring import score_buzzes as score_buzzes
 from .classify.fit import fit as fit
 from .classify.predict import predict as predict
+from .cluster.scripts import slurm_scripts as slurm_scripts
 from .cluster.status import status as status
 from .cluster.submit import submit as submit
 from .cluster.sweep import sweep as sweep
