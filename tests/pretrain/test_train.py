@@ -2,8 +2,10 @@ import json
 import math
 import shutil
 import subprocess
+import sys
 
 import pytest
+import torch
 from helpers import (
     BATFM,
     absolute_lines,
@@ -23,6 +25,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import batfm
 from batfm.errors import BatfmError
+from batfm.parallel import cores
 
 OFTEN = ("trainer.log_every_steps=1", "trainer.checkpoint_every_steps=7")
 PINNED = [3.512, 4.298, 4.810, 4.713, 5.013, 5.345]
@@ -205,3 +208,19 @@ def test_the_nabat_preset_trains(shards, tmp_path):
     run = batfm.train("nabat", paths, "data.batch_size=4", "trainer.max_steps=2")
     assert json.loads(run.facts.read_text())["samples"] == shards.summary["recordings"]
     assert batfm.load(run).dimensions == 1280
+
+
+@pytest.mark.skipif(torch.get_num_threads() < 2, reason="needs two threads")
+def test_a_run_leaves_busy_cores_alone_unless_its_threads_are_set(shards, tmp_path, capsys):
+    threads, spin = torch.get_num_threads(), [sys.executable, "-c", "while True: pass"]
+    others = [subprocess.Popen(spin) for _ in range(cores())]
+    try:
+        for name, more, says in (("a", [], True), ("b", ["trainer.threads=1"], False)):
+            batfm.train("laptop", *tiny(shards, tmp_path / name), "trainer.max_steps=2", *more)
+            assert (f"Training on 1 of {threads} threads" in capsys.readouterr().err) == says
+    finally:
+        for process in others:
+            process.kill()
+            process.wait()
+    assert_same_weights(tmp_path / "a", tmp_path / "b")
+    assert torch.get_num_threads() == threads

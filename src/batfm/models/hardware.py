@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import torch
 
 from batfm.errors import BatfmError
+from batfm.models.gpus import check_granted_gpus
 
 Accelerator: TypeAlias = Literal["auto", "cpu", "cuda"]
 Precision: TypeAlias = Literal["auto", "bf16", "fp16", "fp32"]
@@ -14,6 +15,8 @@ DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 def pick_device(accelerator: str) -> torch.device:
     if accelerator not in ("auto", "cpu", "cuda"):
         raise BatfmError(f"the accelerator must be auto, cpu or cuda, not {accelerator!r}")
+    if accelerator != "cpu":
+        check_granted_gpus()
     if accelerator == "cuda" and not torch.cuda.is_available():
         raise BatfmError("CUDA was asked for, but torch finds no GPU")
     return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")

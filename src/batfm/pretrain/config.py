@@ -43,6 +43,7 @@ _MAY_CHANGE = {
     "out",
     "trainer.devices",
     "trainer.accelerator",
+    "trainer.threads",
     "trainer.strategy",
     "trainer.callbacks",
     "trainer.loggers",
@@ -65,6 +66,8 @@ class TrainerConfig(Section):
     """`auto` takes a GPU if there is one."""
     devices: Annotated[int, Field(ge=1, le=256)] = 1
     """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """For one rank on a CPU. By default, the cores that other programs are leaving free."""
     strategy: Literal["auto", "ddp", "fsdp"] = "auto"
     """`auto` is `ddp` on several devices. `fsdp` shards a backbone that is too large for one."""
     precision: Precision = "auto"

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
+from batfm.config.files import parse_structure
 from batfm.config.sections import Section
 
 Word = Annotated[str, Field(pattern=r"^[\w.,:@+&|*()\[\]-]+$")]
@@ -41,6 +42,7 @@ def _check_option(option: str) -> str:
     return option
 
 
+_ONE_OR_A_LIST = BeforeValidator(lambda value: _as_list(parse_structure(value)))
 SbatchOption = Annotated[str, AfterValidator(_check_option)]
 
 
@@ -65,5 +67,5 @@ class SlurmConfig(Section):
     """The time limit of one attempt. The job requeues until the run is done."""
     setup: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     """Bash lines that the job runs first, as in `module load cuda`. One that fails ends the job."""
-    options: Annotated[tuple[SbatchOption, ...], BeforeValidator(_as_list)] = ()
+    options: Annotated[tuple[SbatchOption, ...], _ONE_OR_A_LIST] = ()
     """More `sbatch` options, each as `--name` or `--name=value`."""

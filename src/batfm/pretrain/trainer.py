@@ -14,6 +14,7 @@ from batfm.models.hardware import resolved_precision
 from batfm.pretrain.callbacks.accelerate import Accelerate
 from batfm.pretrain.callbacks.health import Health
 from batfm.pretrain.callbacks.logs import Progress
+from batfm.pretrain.callbacks.threads import Threads
 from batfm.pretrain.checkpoints import Checkpoints
 from batfm.pretrain.engine.cluster import Cluster
 from batfm.pretrain.engine.strategies import RunCheckpointIO, build_precision, build_strategy
@@ -23,6 +24,8 @@ def build_trainer(checkpoints: Checkpoints, cluster: Cluster, device: torch.devi
     settings, data = checkpoints.settings, checkpoints.data
     config, probes = settings.trainer, [data.probe] if data.probe else []
     ours = [Accelerate(config.compile, config.cuda_graphs), *probes, checkpoints, Health()]
+    if device.type == "cpu" and cluster.world_size == 1:
+        ours.append(Threads(config.threads))
     users = [spec.build(Callback) for spec in config.callbacks]
     loggers = [spec.build(Logger) for spec in config.loggers]  # type: ignore[type-abstract]
     precision = build_precision(resolved_precision(config.precision, device), device)
