@@ -13,6 +13,7 @@ from lightning.pytorch.plugins import MixedPrecision
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import batfm
+from batfm.pretrain.callbacks.accelerate import compile_step
 from batfm.pretrain.engine.graphs import ReplayedLoss
 
 MODEL = {"backbone": "test_resnet", "input_size": 56}
@@ -67,17 +68,22 @@ def test_a_stock_checkpoint_resumes_to_the_same_bits(shards, tmp_path, accumulat
         torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
 
-def test_gradients_that_a_graph_would_replay_train_alike(shards, tmp_path):
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_gradients_that_a_graph_would_replay_train_alike(shards, tmp_path, is_compiled):
     """All but the capture itself, which needs a GPU."""
     calls = []
 
     def replay(trainer, module):
         module.replayed_loss = ReplayedLoss(module, module.graphs)
+        if is_compiled:
+            torch.compiler.reset()
+            compile_step(module, backend="aot_eager", fullgraph=True)
 
     hooks = LambdaCallback(on_train_start=replay, on_after_backward=lambda *_: calls.append(1))
     options = {"max_steps": 3, "accumulate_grad_batches": 2, "gradient_clip_val": 1}
     (_, plain), (_, replayed) = (fit(shards, tmp_path, *x, **options) for x in ((), (hooks,)))
-    torch.testing.assert_close(replayed.state_dict(), plain.state_dict())
+    slack = {"rtol": 0, "atol": 0.02} if is_compiled else {}
+    torch.testing.assert_close(replayed.state_dict(), plain.state_dict(), **slack)
     assert len(calls) == 6
 
 

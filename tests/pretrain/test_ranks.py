@@ -134,3 +134,24 @@ def test_an_nccl_error_keeps_its_cause():
     cause = r"^rank 1 cannot reach.*No space left on /dev/shm$"
     with pytest.raises(batfm.BatfmError, match=cause), naming_lost_ranks(1):
         raise torch.distributed.DistBackendError(error)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["method=simclr", "trainer.precision=fp16", "trainer.accumulate_grad_batches=2"],
+        ["method=vicreg", "trainer.devices=3", "data.batch_size=18"],
+        ["method=dino", "trainer.strategy=fsdp"],
+    ],
+    ids=["simclr in fp16", "vicreg on three", "dino with fsdp"],
+)
+def test_other_methods_stop_and_resume_exactly_on_several_ranks(
+    shards, tmp_path, monkeypatch, more
+):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    settings = "trainer.devices=2", "trainer.max_steps=7", *more
+    stops = "trainer.callbacks={class_path: extensions.StopAt, init_args: {step: 5}}"
+    for name, extra in (("whole", []), ("parts", [stops]), ("parts", [])):
+        run = batfm.train("laptop", *tiny(shards, tmp_path / name), *settings, *extra)
+        assert checkpoint(run)["global_step"] == (5 if extra else 7)
+    assert_same_weights(tmp_path / "parts", tmp_path / "whole")

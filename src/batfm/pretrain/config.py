@@ -68,8 +68,8 @@ class TrainerConfig(Section):
     """GPUs, or CPU processes, a machine. `srun` and `torchrun` set their own number."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """For one rank on a CPU. By default, the cores that other programs are leaving free."""
-    strategy: Literal["auto", "ddp", "fsdp"] = "auto"
-    """`auto` is `ddp` on several devices. `fsdp` shards a backbone that is too large for one."""
+    strategy: Literal["auto", "ddp", "ddp_find_unused_parameters_true", "fsdp"] = "auto"
+    """`ddp`, `ddp_find_unused_parameters_true` or `fsdp`. `auto` is `ddp` on several devices."""
     precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it, else fp32. `fp16` suits GPUs without bf16."""
     gradient_clip_val: PositiveFloat | None = None

@@ -33,7 +33,7 @@ def build_trainer(checkpoints: Checkpoints, cluster: Cluster, device: torch.devi
     return Trainer(
         accelerator=device.type,
         strategy=strategy,
-        devices=cluster.devices,
+        devices=1,  # the strategy lists them, as Slurm may show a task only its own GPU
         num_nodes=cluster.nodes,
         plugins=[precision, RunCheckpointIO()],
         callbacks=[*ours, Progress(), *users],

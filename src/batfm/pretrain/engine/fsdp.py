@@ -35,6 +35,10 @@ def whole(tensor: Any) -> Any:
 class FullyShardedStrategy(ModelParallelStrategy):
     """Lightning's FSDP2 strategy, with the checkpoints of any other, so that a run can switch."""
 
+    @property
+    def lightning_restore_optimizer(self) -> bool:
+        return True
+
     def lightning_module_state_dict(self) -> dict[str, Any]:
         assert self.lightning_module
         return {key: whole(x).cpu() for key, x in self.lightning_module.state_dict().items()}

@@ -28,7 +28,8 @@ def build_strategy(name: str, cluster: Cluster, device: torch.device) -> Strateg
     else:
         # DDP reorders its buckets after a first step, unless it looks for unused parameters. A sum
         # of three or more depends on that order, so a resumed run would differ in its last bits.
-        strategy = DDPStrategy(timeout=_TIMEOUT, find_unused_parameters=cluster.world_size > 2)
+        finds_unused = cluster.world_size > 2 or name == "ddp_find_unused_parameters_true"
+        strategy = DDPStrategy(timeout=_TIMEOUT, find_unused_parameters=finds_unused)
     strategy.parallel_devices = [device] * cluster.devices
     strategy.cluster_environment = cluster.environment
     return strategy

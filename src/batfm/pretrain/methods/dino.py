@@ -1,5 +1,6 @@
 """DINO: from any crop of a call, a student predicts what its EMA teacher makes of the whole."""
 
+import warnings
 from typing import Annotated
 
 import torch
@@ -36,7 +37,8 @@ class DINO(Method):
     def build(self) -> None:
         config, self.momentum = self.config, self.config.momentum
         sizes = self.encoder.dimensions, config.head_hidden_dim, 128, config.head_dim
-        self.head, self.teacher_head = (DINOProjectionHead(*sizes, True) for _ in range(2))
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its weight_norm
+            self.head, self.teacher_head = (DINOProjectionHead(*sizes, True) for _ in range(2))
         self.teacher_head.requires_grad_(False).load_state_dict(self.head.state_dict())
         self.teacher = self.encoder.snapshot().requires_grad_(False)
         self.criterion = DINOLoss(config.head_dim, teacher_temp=config.teacher_temperature)

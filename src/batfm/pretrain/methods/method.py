@@ -135,7 +135,11 @@ class Method(LightningModule):
 
     def gathered(self, tensor: Tensor) -> Tensor:
         """Every rank's rows, in the order of the global batch, with no gradient."""
-        return tensor if self._world_size == 1 else self._all(tensor).flatten(0, 1)
+        if self._world_size == 1:
+            return tensor
+        parts = [torch.empty_like(tensor) for _ in range(self._world_size)]
+        torch.distributed.all_gather(parts, tensor.detach().contiguous())
+        return torch.cat(parts)
 
     # The step
 
@@ -237,8 +241,9 @@ class Method(LightningModule):
         for name, value in self.latest.items():
             if name != "queries":
                 # Only a logged step pays for the mean over the ranks.
-                is_shared = self._world_size > 1 and is_logged(self.trainer, self.global_step + 1)
-                self.log(name, self._all(value).mean() if is_shared else value, name == "loss")
+                if is_logged(self.trainer, self.global_step + 1):
+                    value = self.gathered(value[None]).mean()
+                self.log(name, value, prog_bar=name == "loss")
         return loss
 
     def on_train_end(self) -> None:
@@ -246,7 +251,7 @@ class Method(LightningModule):
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         self._seed_draws(5, batch_idx)
-        with self._in_float32():
+        with self._in_float32(), torch.compiler.set_stance("force_eager"):  # or it compiles again
             self.validate_batch(batch)
 
     def validate_batch(self, batch: Batch) -> None:
@@ -273,10 +278,6 @@ class Method(LightningModule):
     def _in_float32(self) -> torch.autocast:
         """Views and losses need it, whatever the Trainer's precision. `project` lowers it."""
         return torch.autocast(self.device.type, enabled=False, cache_enabled=False)
-
-    def _all(self, tensor: Tensor) -> Tensor:
-        """(ranks, …)."""
-        return self.trainer.strategy.all_gather(tensor)
 
     def _seed_draws(self, *place: int) -> None:
         """Masks, dropout and extra augmentations draw from torch's global generators."""
