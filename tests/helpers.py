@@ -18,9 +18,6 @@ import torch
 import batfm
 from batfm.audio.recording import open_recording
 from batfm.manifests.manifest import Entry
-from batfm.pretrain.config import load_config
-from batfm.pretrain.preflight import open_data
-from batfm.pretrain.train import build_module
 from batfm.spectrogram.grid import Grid
 from batfm.spectrogram.source import open_source
 
@@ -179,6 +176,11 @@ def first_steps(count, *settings):
 
 def method_of(preset, shards, *overrides):
     """A run's method on its data, with no Trainer; and that data's batches."""
+    # Imported here, since conftest must first tell the Hub's client that it is offline.
+    from batfm.pretrain.config import load_config
+    from batfm.pretrain.preflight import open_data
+    from batfm.pretrain.train import build_module
+
     settings = load_config(preset, *tiny(shards, "unused"), *overrides)
     module = build_module(settings, data := open_data(settings, 1))
     module.use_precision("fp32")

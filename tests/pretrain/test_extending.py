@@ -92,6 +92,7 @@ def test_a_copied_run_or_model_imports_nothing(shards, survey, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
+        ("model.backbone_args={checkpoint_path: x.pth}", "for a backbone that a class path names"),
         ("method=byol", "must be moco, simclr"),
         ("method=nowhere.Mine", "cannot import nowhere.Mine"),
         ("method=extensions.Small", "not a subclass of Method"),

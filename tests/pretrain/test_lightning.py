@@ -34,9 +34,10 @@ def test_ten_steps_are_ten_and_reach_stock_loggers_and_checkpoints(shards, surve
     trainer = lightning.Trainer(max_steps=10, logger=loggers, log_every_n_steps=5, devices=1)
     module = batfm.MoCo("resnet18")
     trainer.fit(module, batfm.ShardDataModule(shards, batch_size=4))
-    rows = read_csv(tmp_path / "lightning_logs" / "version_0" / "metrics.csv")
+    *rows, last = read_csv(tmp_path / "lightning_logs" / "version_0" / "metrics.csv")
     assert trainer.global_step == 10 and int(module.queue.position) == 40
     assert [row["step"] for row in rows] == ["4", "9"] and all(float(row["loss"]) for row in rows)
+    assert last["step"] == "9" and 0 < float(last["loss_epoch"]) < 10
     assert len(EventAccumulator(loggers[1].log_dir).Reload().Scalars("contrastive_top1")) == 2
 
     path = trainer.checkpoint_callback.best_model_path

@@ -97,9 +97,7 @@ def _timm(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
 
 def _torchvision(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
     if arguments:
-        raise ValueError(
-            "model.vit_patch and model.backbone_args are not for torchvision's networks"
-        )
+        raise ValueError("model.vit_patch is for timm's ViTs")
     model = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
     stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
     stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1

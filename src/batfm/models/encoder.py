@@ -4,15 +4,15 @@ import copy
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from scipy.fft import dct
 from torch import Tensor, nn
 
-from batfm.config.class_paths import Arguments
+from batfm.config.class_paths import Arguments, is_class_path
 from batfm.config.sections import Section
 from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording, BatfmError
@@ -31,7 +31,7 @@ class ModelConfig(Section):
     backbone: str = "resnet18"
     """A timm or torchvision name, or a class path. `torchvision/NAME` picks theirs over timm's."""
     backbone_args: Arguments = Field(default_factory=dict)
-    """Further arguments for timm, or those of the class."""
+    """The arguments of a backbone that a class path names."""
     init: str = "random"
     """`random`, `imagenet`, any model that `load` takes, or a safetensors or state-dict file."""
     zero_residuals: bool = False
@@ -49,9 +49,16 @@ class ModelConfig(Section):
     pooling: Literal["time", "global"] = "time"
     """`time` keeps where in frequency a feature lies; `global` averages that away too."""
 
+    @model_validator(mode="after")
+    def _has_arguments_only_for_a_class(self) -> Self:
+        """timm's include files to unpickle, which a downloaded model must not be able to name."""
+        if self.backbone_args and not is_class_path(self.backbone):
+            raise ValueError("backbone_args is for a backbone that a class path names")
+        return self
+
     def backbone_arguments(self) -> dict[str, Any]:
         """For timm, these are beyond one channel and no classifier."""
-        if not self.vit_patch:
+        if is_class_path(self.backbone) or not self.vit_patch:
             return self.backbone_args
         side = self.input_size
         shape = side, min(self.window, side) if self.front_end == "call" else side
@@ -61,7 +68,6 @@ class ModelConfig(Section):
             arguments
             | {"global_pool": "avg", "fc_norm": False, "reg_tokens": 0, "dynamic_img_size": False}
             | depth
-            | self.backbone_args
         )
 
     def front_ends(self, grid: AnyGrid | None) -> list[FrontEnd]:

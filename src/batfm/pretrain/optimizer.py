@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from lightly.utils.scheduler import cosine_warmup_schedule
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
@@ -53,5 +54,6 @@ def learning_rate(config: OptimizerConfig, step: int, total_steps: int) -> float
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    """Rounded to float32, so that a stored run goes on with the rates that it began with."""
     for group in optimizer.param_groups:
-        group["lr"] = rate
+        group["lr"] = float(np.float32(rate))

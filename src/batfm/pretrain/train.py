@@ -13,7 +13,7 @@ from batfm.pretrain.callbacks.health import Diverged
 from batfm.pretrain.callbacks.logs import RunLogger
 from batfm.pretrain.checkpoints import Checkpoints
 from batfm.pretrain.config import METHODS, TrainConfig, check_same_run, load_config
-from batfm.pretrain.engine.cluster import Cluster, naming_lost_ranks
+from batfm.pretrain.engine.cluster import Cluster, naming_lost_ranks, share_cores
 from batfm.pretrain.engine.first_rank import run_first_rank
 from batfm.pretrain.engine.interruption import Interrupted, catching_signals, requeue
 from batfm.pretrain.methods.method import Method
@@ -49,6 +49,8 @@ def train_from(settings: TrainConfig, in_own_process: bool = False) -> Run:
         run_first_rank(settings.model_dump_json())
         return run
 
+    if cluster.world_size > 1:
+        share_cores(cluster.devices)
     with holding(run) if cluster.is_first else nullcontext(), quiet_lightning():
         module, step = start_or_resume(settings, data, cluster.is_first)
         total_steps = settings.total_steps(data.steps_per_epoch)

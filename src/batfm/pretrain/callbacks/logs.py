@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.tensorboard import SummaryWriter
 
-from batfm.pretrain.methods.method import is_logged
+from batfm.pretrain.methods.method import EPOCH_LOSS, is_logged
 from batfm.progress import Bar
 from batfm.runs.folder import Run
 
@@ -37,6 +37,7 @@ class RunLogger(Logger):
     def write_row(self) -> None:
         """Call it between steps."""
         row, self._row = self._row, {}
+        row.pop(EPOCH_LOSS, None)  # after a resume, it would be of part of an epoch
         if "loss" not in row:
             return
         step, epoch = int(row.pop("step")), row.pop("epoch", 0)

@@ -6,6 +6,7 @@ them all, and two threads beside a busy process are much slower than one.
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -60,8 +61,10 @@ class Threads(Callback):
         """The clock, and the seconds that our cores have spent on other programs."""
         by_core, process = psutil.cpu_times(percpu=True), psutil.Process()
         busy_s = sum(by_core[n].user + by_core[n].system for n in self._cores if n < len(by_core))
-        own_s = sum(sum(p.cpu_times()[:4]) for p in (process, *process.children()))
-        return time.monotonic(), busy_s - own_s
+        for own in (process, *process.children()):
+            with suppress(psutil.NoSuchProcess):
+                busy_s -= sum(own.cpu_times()[:4])
+        return time.monotonic(), busy_s
 
 
 def _all_cores() -> range:

@@ -140,10 +140,8 @@ class ShardDataModule(LightningDataModule):
 
     def _batches_from(self, first: int) -> Iterator[Batch]:
         trainer: Any = self.trainer
-        steps_left = trainer.max_steps - trainer.global_step
-        count = steps_left * trainer.accumulate_grad_batches if steps_left > 0 else sys.maxsize // 2
         device, cores = trainer.strategy.root_device, cores_a_rank(trainer.num_devices)
-        numbers = range(first, first + count)
+        numbers = range(first, sys.maxsize)
         batches = load_batches(self.pairs, numbers, self.config.workers, device, cores)
         return self._loading.enter_context(closing(batches))
 

@@ -86,6 +86,13 @@ def cores_a_rank(devices: int) -> int:
     return max(min(given or cores(), cores()) // devices, 1)
 
 
+def share_cores(devices: int) -> None:
+    """Lightning's own share takes no notice of the cores that Slurm granted a task."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = str(count := cores_a_rank(devices))
+        torch.set_num_threads(count)
+
+
 def _is_in_pty_shell() -> bool:
     """The other tasks of `srun --pty` run no batfm.
 

@@ -32,6 +32,7 @@ from batfm.spectrogram.grid import SIZE, parse_grid
 # `loss`, `queries` (a vector a sample, for `Health`), and any other scalars to log.
 Metrics = dict[str, Tensor]
 HeadWidth = Annotated[int, Field(ge=1, le=16_384)]
+EPOCH_LOSS = "loss_epoch"
 _PRECISIONS = {"32-true": "fp32", "bf16-mixed": "bf16", "16-mixed": "fp16"}
 
 
@@ -244,6 +245,7 @@ class Method(LightningModule):
                 if is_logged(self.trainer, self.global_step + 1):
                     value = self.gathered(value[None]).mean()
                 self.log(name, value, prog_bar=name == "loss")
+        self.log(EPOCH_LOSS, loss, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
         return loss
 
     def on_train_end(self) -> None:
