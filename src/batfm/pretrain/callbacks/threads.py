@@ -7,6 +7,7 @@ them all, and two threads beside a busy process are much slower than one.
 import os
 import time
 from contextlib import suppress
+from multiprocessing import active_children, current_process
 from typing import Any
 
 import psutil
@@ -59,11 +60,11 @@ class Threads(Callback):
 
     def _times(self) -> tuple[float, float]:
         """The clock, and the seconds that our cores have spent on other programs."""
-        by_core, process = psutil.cpu_times(percpu=True), psutil.Process()
+        by_core = psutil.cpu_times(percpu=True)
         busy_s = sum(by_core[n].user + by_core[n].system for n in self._cores if n < len(by_core))
-        for own in (process, *process.children()):
+        for own in (current_process(), *active_children()):  # those are the loader's workers
             with suppress(psutil.NoSuchProcess):
-                busy_s -= sum(own.cpu_times()[:4])
+                busy_s -= sum(psutil.Process(own.pid).cpu_times()[:2])
         return time.monotonic(), busy_s
 
 
