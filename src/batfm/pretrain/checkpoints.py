@@ -14,7 +14,7 @@ from batfm.pretrain.engine.interruption import catch_signals, stop_requested
 from batfm.pretrain.preflight import RunData
 from batfm.pretrain.run_files import record_query_dimensions
 from batfm.runs.checkpoint import write_checkpoint
-from batfm.runs.folder import PROBE_SCORE, Run, since_best
+from batfm.runs.folder import PROBE_SCORE, Run, has_stalled, since_best
 
 
 @dataclass(eq=False)
@@ -75,8 +75,8 @@ class Checkpoints(Callback):
         probe = self.data.probe
         if probe and probe.scored_step == self.step:
             self._scores.append(float(trainer.callback_metrics[PROBE_SCORE]))
-            self._is_best, patience = since_best(self._scores) == 0, self.settings.probe.patience
-            trainer.should_stop |= bool(patience and since_best(self._scores) >= patience)
+            self._is_best = since_best(self._scores) == 0
+            trainer.should_stop |= has_stalled(self._scores, self.settings.probe.patience)
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
         self._is_due = True

@@ -120,7 +120,7 @@ class Run:
         return [row[PROBE_SCORE] for row in rows if PROBE_SCORE in row]
 
     def is_out_of_patience(self, step: int, patience: int | None) -> bool:
-        return patience is not None and since_best(self.probe_scores(step)) >= patience
+        return patience is not None and has_stalled(self.probe_scores(step), patience)
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         with open(self.metrics, "a") as file:
@@ -140,6 +140,10 @@ class Run:
 def since_best(scores: list[float]) -> int:
     """How many have followed the best. A tie is no new best."""
     return len(scores) - 1 - scores.index(max(scores)) if scores else 0
+
+
+def has_stalled(scores: list[float], patience: int | None) -> bool:
+    return patience is not None and since_best(scores) >= patience
 
 
 def find_runs(folder: PathLike) -> list[Run]:
