@@ -161,7 +161,7 @@ def test_a_rerun_is_cached_and_steps_switch_off(done, arguments, monkeypatch, tm
     before = table(done, "chunks")
     for module, name in (
         (embedder, "open_source"),
-        (correlation, "open_audio"),
+        (correlation, "open_source"),
         (audio_steps, "egci"),
         (mapping, "layout"),
     ):

@@ -13,7 +13,8 @@ from batfm.echolocation.finder import Calls, find_calls
 from batfm.echolocation.passes import Passes
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import BATS
-from batfm.spectrogram.source import Header, Segment, open_audio
+from batfm.spectrogram.header import Header
+from batfm.spectrogram.source import Segment, open_source
 
 FREQUENCY_GROUPS = ("under 30 kHz", "30–60 kHz", "over 60 kHz")
 _GROUP_EDGES_HZ = (30_000, 60_000)
@@ -47,7 +48,7 @@ def scan(
     on_found: Callable[[Scored, Segment], None] | None = None,
 ) -> Scan:
     """Keep the candidates at `threshold` or over. Each belongs to the segment in which it ends."""
-    with open_audio(entry) as source:
+    with open_source(entry) as source:
         result, passes = Scan(source.header), Passes(BATS)
         for segment in source.segments(CONTEXT + 1000):
             calls, own = find_calls(segment.pixels, BATS), segment.own

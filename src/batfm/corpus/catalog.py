@@ -96,7 +96,7 @@ def _header_fields(entry: Entry) -> dict[str, Any]:
 
 def _with_sound(entry: Entry) -> dict[str, Any]:
     with open_source(entry) as source:
-        if not source.is_audio:
+        if not source.header.duration_s:  # an image of unknown scale
             return source.header.fields
         patches = patches_of(source.spectrogram(), BATS, per_segment=1)
     sound = sound_class(patches.pixels[0], BATS) if patches.has_calls else "no call"

@@ -10,7 +10,7 @@ from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.job import Job, Step
 from batfm.manifests.outcome import Outcome
 from batfm.models.hardware import pick_device
-from batfm.spectrogram.source import Header
+from batfm.spectrogram.header import Header
 from batfm.storage.atomic import PathLike, local, output_file
 from batfm.storage.checksums import file_facts
 from batfm.tables.writing import write_csv

@@ -19,7 +19,8 @@ from batfm.models.encoder import Encoder, ModelConfig
 from batfm.models.loading import empty_encoder
 from batfm.models.packed import read_packed, write_packed
 from batfm.spectrogram.grid import SIZE, Grid
-from batfm.spectrogram.source import Header, Segment, open_audio
+from batfm.spectrogram.header import Header
+from batfm.spectrogram.source import Segment, open_source
 
 DETECTOR_NAME = "detector.safetensors"
 MARGIN = 2 * SIZE
@@ -75,7 +76,7 @@ class Detector(nn.Module):
         return interpolate(series, self.columns, mode="linear")
 
     def detect(self, entry: Entry, threshold: float) -> tuple[Header, list[Event]]:
-        with open_audio(entry, self.grid) as source:
+        with open_source(entry, self.grid) as source:
             events = self._events(source.segments(MARGIN))
             return source.header, [e for e in events if (e.probability or 0) >= threshold]
 

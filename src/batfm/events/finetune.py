@@ -26,7 +26,7 @@ from batfm.models.encoder import Encoder
 from batfm.models.loading import Model, baseline, load
 from batfm.progress import say
 from batfm.spectrogram.grid import BATS, Grid
-from batfm.spectrogram.source import Header
+from batfm.spectrogram.header import Header
 from batfm.storage.atomic import PathLike, local, write_json
 from batfm.taxa.codes import canonical_names
 

@@ -9,7 +9,8 @@ from batfm.events.detector import MARGIN, tiles
 from batfm.labels.events import Event
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.source import Header, open_audio
+from batfm.spectrogram.header import Header
+from batfm.spectrogram.source import open_source
 
 NO_EVENT = -1
 
@@ -33,7 +34,7 @@ def cut_windows(
     """A random `most` of the windows that hold a sound, with a preference for labelled ones."""
     rng = np.random.default_rng(0)
     kept: list[np.ndarray] = []  # priority, windows, owners
-    with open_audio(entry, grid) as source:
+    with open_source(entry, grid) as source:
         header = source.header
         events = [event for event in events_of(entry, header) if event.start_s < header.duration_s]
         spans = np.rint(np.reshape([(e.start_s, e.end_s) for e in events], (-1, 2)) / grid.hop_s)

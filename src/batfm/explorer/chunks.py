@@ -15,7 +15,8 @@ from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.times import time_or_none
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.source import Header, read_header
+from batfm.spectrogram.header import Header
+from batfm.spectrogram.source import read_header
 
 MAX_CHUNKS = 300_000
 

@@ -10,7 +10,7 @@ from batfm.errors import BatfmError
 from batfm.labels.events import Event
 from batfm.labels.readers import audacity, raven
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.source import Header
+from batfm.spectrogram.header import Header
 from batfm.storage.outputs import Outputs
 from batfm.storage.paths import short_stem
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from hashlib import blake2b
 from itertools import groupby, islice
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import orjson
 
@@ -25,8 +25,8 @@ InputPaths: TypeAlias = PathLike | Sequence[PathLike]
 
 _AUDIO = re.compile(r"\.(wav|wave|flac|w64|rf64|aiff?)$", re.I)
 _IMAGE = re.compile(r"\.(png|jpe?g|npy)$", re.I)
+_ZERO_CROSSING = re.compile(r"\.(zc|\d\d#)$", re.I)
 _OTHER_AUDIO = {
-    re.compile(r"\.(zc|\d\d#)$", re.I): "a zero-crossing file; batfm needs full-spectrum audio",
     re.compile(r"\.wac$", re.I): "Wildlife Acoustics .wac is not read; convert it to WAV",
     re.compile(r"\.w4v$", re.I): "Wildlife Acoustics .w4v is not read; convert it to WAV",
     re.compile(r"\.(mp3|m4a|ogg|opus)$", re.I): "lossy audio is not read; use the original",
@@ -54,6 +54,10 @@ def reading_threads(entries: Iterable[Entry], workers: int | None = None) -> int
 
 def is_image(path: str) -> bool:
     return bool(_IMAGE.search(path))
+
+
+def is_zero_crossing(path: str) -> bool:
+    return bool(_ZERO_CROSSING.search(path))
 
 
 def _check_name(path: str) -> None:
@@ -85,7 +89,7 @@ class Inputs:
     """The recordings of a job, in the order given, with random access.
 
     `passed_over` holds a path and a cause for what a folder scan found but did not list.
-    Every entry carries the user's `time_expansion`.
+    Every entry carries the user's `time_expansion`, and each image what `images` says of its form.
     """
 
     def __init__(
@@ -93,8 +97,10 @@ class Inputs:
         source: InputPaths,
         time_expansion: float | None = None,
         exclude: PathLike | None = None,
+        images: dict[str, Any] | None = None,
     ) -> None:
         self.named, self.time_expansion = listed_paths(source), time_expansion
+        self.images = images
         self.passed_over: list[tuple[str, str]] = []
         self._parts: list[Manifest | list[str]] = []
         for path in self.named:
@@ -126,6 +132,17 @@ class Inputs:
         return self.take(range(len(self)))
 
     def take(self, positions: Iterable[int]) -> Iterator[Entry]:
+        entries = self._as_listed(positions)
+        return map(self._with_form, entries) if self.images else entries
+
+    def _with_form(self, entry: Entry) -> Entry:
+        """The command's word beats the line's."""
+        if not (self.images and is_image(entry.path)):
+            return entry
+        own = entry.get("image")
+        return entry.updated({"image": (own if isinstance(own, dict) else {}) | self.images})
+
+    def _as_listed(self, positions: Iterable[int]) -> Iterator[Entry]:
         for number, run in groupby(map(self._locate, positions), key=lambda place: place[0]):
             part, within = self._parts[number], (place[1] for place in run)
             if isinstance(part, Manifest):
@@ -168,7 +185,7 @@ class Inputs:
         return found
 
     def _one_kind(self, found: list[str]) -> list[str]:
-        if not any(_AUDIO.search(path) for path in found):
+        if not any(_AUDIO.search(path) or is_zero_crossing(path) for path in found):
             return found
         cause = "an image in a folder of audio recordings"
         self.passed_over += [(path, cause) for path in found if is_image(path)]
@@ -176,4 +193,4 @@ class Inputs:
 
 
 def is_media(name: str) -> bool:
-    return any(pattern.search(name) for pattern in (_AUDIO, _IMAGE, *_OTHER_AUDIO))
+    return any(pattern.search(name) for pattern in (_AUDIO, _IMAGE, _ZERO_CROSSING, *_OTHER_AUDIO))

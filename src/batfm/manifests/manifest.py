@@ -61,7 +61,8 @@ class Entry(NamedTuple):
         """
         changed = stamp(self.path) if ask_s3 or not is_s3(self.path) else "not asked"
         rates = float(self.get("sample_rate_hz") or 0), float(self.time_expansion or 0)
-        return (self.path, changed, *rates, self.span_s) if changed else None
+        form = (self.get("image"), self.get("duration_s")) if self.get("image") else ()
+        return (self.path, changed, *rates, self.span_s, *form) if changed else None
 
 
 class Manifest:

@@ -11,7 +11,8 @@ from batfm.labels.events import Event
 from batfm.manifests.manifest import Entry
 from batfm.matching.templates import BORDER, Template
 from batfm.spectrogram.grid import Grid
-from batfm.spectrogram.source import Header, open_audio
+from batfm.spectrogram.header import Header
+from batfm.spectrogram.source import open_source
 
 _BLOCK_PRODUCTS = 200_000  # that stay in a core's cache
 
@@ -60,7 +61,7 @@ def find_hits(
 ) -> tuple[Header, list[Hit]]:
     """A hit is the best match of its template within a template's width."""
     widest, hits = max(template.width for template in templates), list[Hit]()
-    with open_audio(entry, grid) as source:
+    with open_source(entry, grid) as source:
         duration_s = source.header.duration_s
         for segment in source.segments(2 * widest):
             # A call at the very start or end may lack the template's border.

@@ -12,7 +12,7 @@ from batfm.manifests.outcome import Outcome
 from batfm.matching.correlation import Hit, find_hits
 from batfm.matching.templates import Template, read_templates
 from batfm.spectrogram.grid import Grid, chosen_grid
-from batfm.spectrogram.source import Header
+from batfm.spectrogram.header import Header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.tables.writing import write_csv
 

@@ -13,7 +13,7 @@ from batfm.labels.events import Event
 from batfm.labels.selections import Stems
 from batfm.manifests.inputs import Inputs
 from batfm.spectrogram.grid import SIZE, Grid
-from batfm.spectrogram.source import Source, open_audio
+from batfm.spectrogram.source import Source, open_source
 from batfm.storage.atomic import PathLike
 
 MAX_TEMPLATES, MAX_COLUMNS = 200, 1000
@@ -60,7 +60,7 @@ def read_templates(inputs: Inputs, boxes: PathLike | None, grid: Grid) -> list[T
         if annotations and entry.path not in annotations.by_path:
             continue
         try:
-            with open_audio(entry, grid) as source:
+            with open_source(entry, grid) as source:
                 if annotations:
                     boxed = entry.updated({"events": None})  # the manifest's own are no templates
                     for event in annotations.events(boxed, source.header.time_expansion):

@@ -4,25 +4,24 @@ Every spectrogram in batfm is uint8 and (SIZE, columns), with the highest freque
 """
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image, open_input
+from batfm.manifests.inputs import is_image
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
-from batfm.spectrogram.images import read_image
-from batfm.spectrogram.transform import segment_bounds, transform
+from batfm.spectrogram.header import Drawing, Header
+from batfm.spectrogram.image_source import open_image
+from batfm.spectrogram.transform import transform
 
 _PLACE_AND_TIME = ("site", "grts_id", "device", "time", "lat", "lon", "source_path")
-_BATBOT_IMAGE = re.compile(r"(.+)\.\d+of\d+\.")
 
 
 class Segment(NamedTuple):
@@ -34,27 +33,12 @@ class Segment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Header:
-    """What a file says of itself. It stays valid once the file is closed."""
-
-    fields: dict[str, Any]  # as manifest keys
-    duration_s: float = 0.0  # true seconds; an image has none
-    rate_hz: float = 0.0  # the true sample rate
-    stored_rate_hz: int = 0  # the rate at which other programs play it
-
-    @property
-    def time_expansion(self) -> float:
-        return self.rate_hz / self.stored_rate_hz if self.stored_rate_hz else 1.0
-
-
-@dataclass(frozen=True)
 class Source:
     """An open recording or image, as a spectrogram on `grid`. `open_source` makes one."""
 
     grid: AnyGrid
     header: Header
-    _contents: Recording | BinaryIO
-    _path: str
+    _contents: Recording | Drawing
 
     @property
     def is_audio(self) -> bool:
@@ -63,18 +47,17 @@ class Source:
     @property
     def recording(self) -> Recording:
         if not isinstance(self._contents, Recording):
-            raise BadRecording("this is an image, and the job needs audio")
+            raise BadRecording("this file holds no audio, and the job needs it")
         return self._contents
 
     def part(self, start_s: float, end_s: float) -> "Source":
-        """A stretch of the audio as a source of its own. The header stays the whole file's."""
-        return replace(self, _contents=self.recording.part(start_s, end_s))
+        """A stretch as a source of its own. The header stays the whole file's."""
+        return replace(self, _contents=self._contents.part(start_s, end_s))
 
     def spectrogram(self) -> Iterator[np.ndarray]:
         """Its consecutive pieces, so that any length fits in memory."""
         if not isinstance(self._contents, Recording):
-            image = read_image(self._contents, self._path).on_grid(self.grid)
-            return (image[:, first:last] for first, last in segment_bounds(image.shape[1]))
+            return self._contents.spectrogram(self.grid)
         if not isinstance(self.grid, Grid):
             raise BadRecording("this is audio, but the model or shards take images only")
         return transform(self._contents, self.grid)
@@ -96,26 +79,15 @@ def open_source(entry: Entry, grid: AnyGrid = BATS, header_only: bool = False) -
     """Any failure to read, inside the block too, is a `BadRecording`."""
     name = os.path.basename(entry.path)
     if is_image(entry.path):
-        with open_input(entry.path, whole=not header_only) as file:
-            fields = describe({}, name) | {"size_bytes": file.seek(0, 2)}
-            if batbot := _BATBOT_IMAGE.match(entry.path):
-                fields["source_path"] = batbot[1]
-            yield Source(grid, Header(fields), file, entry.path)
+        with open_image(entry, header_only) as (header, image):
+            source = Source(grid, header, image)
+            yield source.part(*entry.span_s) if entry.span_s else source
         return
     if isinstance(grid, Grid) and grid.is_audible and not entry.time_expansion:
         entry = entry._replace(time_expansion=1)  # only for bats is a slow rate suspect
     with open_recording(entry, whole=not header_only and not entry.span_s) as recording:
-        source = Source(grid, _header(recording, name), recording, entry.path)
+        source = Source(grid, _header(recording, name), recording)
         yield source.part(*entry.span_s) if entry.span_s else source
-
-
-@contextmanager
-def open_audio(entry: Entry, grid: Grid = BATS) -> Iterator[Source]:
-    """For a job whose results are times in a recording."""
-    if is_image(entry.path):
-        raise BadRecording("this is an image, and times in a recording need its audio")
-    with open_source(entry, grid) as source:
-        yield source
 
 
 def read_header(entry: Entry, grid: AnyGrid = BATS) -> Header:
