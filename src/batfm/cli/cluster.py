@@ -1,5 +1,6 @@
 """The commands of `batfm.cluster`."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from batfm.cli.options import (
     Overrides,
     Task,
 )
+from batfm.cli.reports import Probes
 from batfm.cli.table import print_table
 
 app = Typer()
@@ -45,7 +47,12 @@ def slurm_scripts(folder: Annotated[Path, Argument(help="The folder to write.")]
 
 
 @app.command()
-def status(folder: Annotated[Path, Argument(help="A run, or a folder of runs.")]) -> None:
-    """Show each run's state, step, health and last probe."""
-    titles = ("run", "state", "step", "of", "loss", "health", "probe", "note")
-    print_table(titles, [vars(run).values() for run in batfm.status(folder)])
+def status(
+    folder: Annotated[Path, Argument(help="A run, or a folder of runs.")], probes: Probes = None
+) -> None:
+    """Show each run's state, step, health, and latest probe with its rank."""
+    columns = {"run": "folder", "state": "state", "step": "step", "of": "total_steps"}
+    columns |= {"loss": "loss", "health": "health", "probe": "probe_balanced_accuracy"}
+    columns |= {"rank": "rank", "on": "probed_on", "note": "note"}
+    runs = batfm.status(folder, probes=probes or ())
+    print_table(columns, map(attrgetter(*columns.values()), runs))

@@ -1,8 +1,8 @@
 """The commands of `batfm.evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import batfm
 from batfm.cli.options import (
@@ -24,7 +24,13 @@ app = Typer()
 
 @app.command()
 def probe(
-    model: Model,
+    models: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL...",
+            help="batfm models, folders of runs, other tools' checkpoints or embedding tables.",
+        ),
+    ],
     manifest: ManifestFile,
     out: OutFolder,
     target: Annotated[str, Option(help="The manifest key to predict.")] = "label",
@@ -33,40 +39,33 @@ def probe(
     baselines: Annotated[
         bool, Option(help="Also score random weights, ImageNet's and call parameters.")
     ] = True,
+    network: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE,...",
+            help="Of another tool's checkpoint: size, resize, mean, std, images, backbone, prefix "
+            "or heads. Give it once, or once for each.",
+        ),
+    ] = None,
     time_expansion: TimeExpansion = None,
     accelerator: Accelerator = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Score an encoder beside its baselines, on groups that the classifiers have not seen."""
+    """Score models side by side with baselines, on groups that the classifiers have not seen."""
     result = batfm.probe(
-        model,
+        models,
         manifest,
         out,
         target=target,
         group_by=group_by,
         folds=folds,
         baselines=baselines,
+        network=network or (),
         time_expansion=time_expansion,
         accelerator=accelerator,
         precision=precision,
     )
-    print(
-        "Balanced accuracy {balanced_accuracy:.3f} (chance {chance:.3f}), accuracy {accuracy:.3f}, "
-        "on {tested} recordings".format(**result)
-    )
-    rows = [
-        (
-            name,
-            "{balanced_accuracy:.3f} ({:.2f}–{:.2f})".format(
-                *scores["intervals"]["balanced_accuracy"], **scores
-            ),
-            *(s["balanced_accuracy"] for s in (scores["knn"], *scores["few_shot"].values())),
-            scores["recorder"] and scores["recorder"]["balanced_accuracy"],
-        )
-        for name, scores in {"encoder": result, **result["baselines"]}.items()
-    ]
-    shots = (f"{shots}-shot" for shots in result["few_shot"])
-    print_table(("balanced accuracy", "linear (95%)", "k-NN", *shots, "recorder"), rows)
+    _print_scores(result)
     print(f"Open {out / 'report.html'}")
 
 
@@ -91,3 +90,43 @@ def embed(
         workers=workers,
     )
     print(f"Embedded {done.recordings} recordings: {done.out}")
+
+
+def _print_scores(result: dict[str, Any]) -> None:
+    from batfm.reports.ranking import lead_of
+    from batfm.runs.probes import models_of
+
+    if result["others"]:
+        models = dict(sorted(models_of(result).items(), key=lambda x: -x[1]["balanced_accuracy"]))
+        print(
+            "{} models on the same {tested} recordings; chance {chance:.3f}".format(
+                len(models), **result
+            )
+        )
+        rows, title = models | result["baselines"], "to the best (95%)"
+        leads = {name: lead_of(result, name, next(iter(models))) for name in rows}
+    else:
+        print(
+            "Balanced accuracy {balanced_accuracy:.3f} (chance {chance:.3f}), "
+            "accuracy {accuracy:.3f}, on {tested} recordings".format(**result)
+        )
+        rows, title = {"encoder": result, **result["baselines"]}, "encoder's lead (95%)"
+        leads = result["baselines"]
+    lines = [
+        (
+            name,
+            "{balanced_accuracy:.3f} ({:.2f}–{:.2f})".format(
+                *scores["intervals"]["balanced_accuracy"], **scores
+            ),
+            *(s["balanced_accuracy"] for s in (scores["knn"], *scores["few_shot"].values())),
+            scores["recorder"] and scores["recorder"]["balanced_accuracy"],
+            _lead_text(leads.get(name)),
+        )
+        for name, scores in rows.items()
+    ]
+    shots = (f"{shots}-shot" for shots in result["few_shot"])
+    print_table(("balanced accuracy", "linear (95%)", "k-NN", *shots, "recorder", title), lines)
+
+
+def _lead_text(gap: dict[str, Any] | None) -> str | None:
+    return "{lead:+.3f} ({:+.2f} to {:+.2f})".format(*gap["lead_interval"], **gap) if gap else None

@@ -13,5 +13,5 @@ app = Typer()
 
 @app.command()
 def export(model: Model, out: OutFolder) -> None:
-    """Write an encoder as safetensors and ONNX, with its grid and a model card."""
+    """Write an encoder as safetensors and ONNX, with a card and a script that embeds a WAV."""
     print(f"Exported to {batfm.export(model, out)}")

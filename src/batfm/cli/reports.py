@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
 import batfm
 from batfm.cli.options import (
@@ -11,11 +11,16 @@ from batfm.cli.options import (
 )
 
 app = Typer()
+Probes = Annotated[
+    list[Path] | None, Option(help="A folder that `batfm probe` wrote, to rank by. Repeatable.")
+]
 
 
 @app.command()
 def report(
-    runs: Annotated[list[Path], Argument(help="Runs, or folders of runs.")], out: OutFile
+    runs: Annotated[list[Path], Argument(help="Runs, or folders of runs or probes.")],
+    out: OutFile,
+    probes: Probes = None,
 ) -> None:
     """Write one HTML page with the curves, health and probes of one or more runs."""
-    print(f"Open {batfm.report(runs, out)}")
+    print(f"Open {batfm.report(runs, out, probes=probes or ())}")

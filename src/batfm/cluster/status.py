@@ -1,11 +1,13 @@
 """`status`: where each run under a folder stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from batfm.cluster.slurm import live_job
 from batfm.reports.diagnosis import diagnose
+from batfm.reports.ranking import rankings
 from batfm.runs.folder import PROBE_SCORE, Run, find_runs
+from batfm.runs.probes import Probes, later_probes
 from batfm.storage.atomic import PathLike
 from batfm.storage.lock import is_held
 
@@ -20,15 +22,32 @@ class RunStatus:
     health: str
     probe_balanced_accuracy: float | None
     note: str  # the job, or why the run failed
+    rank: int | None = None  # among the models with the same `probed_on`
+    probed_on: str = ""  # the target, and a number for each set of labels, split and recordings
 
 
-def status(folder: PathLike) -> list[RunStatus]:
-    """Each run's state, step, health and last probe.
+def status(folder: PathLike, *, probes: Probes = ()) -> list[RunStatus]:
+    """Each run's state, step, health, and latest probe with its rank.
 
     Args:
-        folder: A run, or a folder of runs.
+        folder: A run, or a folder of runs. Results of `probe` under it count too.
+        probes: Results of `probe`, or the folders that it wrote. A run shows the first that
+            scored its last checkpoint.
     """
-    return [run_status(run) for run in find_runs(folder)]
+    runs = find_runs(folder)
+    found = {run: run_status(run) for run in runs}
+    number = 0
+    for ranking in rankings(runs, later_probes(probes, [folder])):
+        places = {x.run: x for x in ranking.places if x.run and x.is_last and not found[x.run].rank}
+        number += bool(places)
+        for run, place in places.items():
+            found[run] = replace(
+                found[run],
+                probe_balanced_accuracy=place.score,
+                rank=ranking.rank(place),
+                probed_on=f"{place.probe['target']} (test {number})",
+            )
+    return list(found.values())
 
 
 def run_status(run: Run) -> RunStatus:

@@ -12,7 +12,6 @@ from batfm.echolocation.patches import Patches
 from batfm.embedding.interfaces import Cropper, PatchEncoder
 from batfm.errors import BadRecording
 from batfm.parallel import map_recordings
-from batfm.spectrogram.grid import SIZE
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,7 +22,7 @@ _MOST_WAITING = 1024
 class Crops(NamedTuple):
     """What one vector is made from."""
 
-    pixels: np.ndarray  # (count, SIZE, the front end's columns)
+    pixels: Iterable[np.ndarray]  # for an `Encoder`, each (SIZE, its front end's columns)
     shares: np.ndarray  # of each in the mean
 
     @classmethod
@@ -50,7 +49,7 @@ def embed_crops(
     front_end, size = encoders[0].front_end, encoders[0].batch_size
     networks: list[Callable[[np.ndarray], np.ndarray]] = []
     dimensions = sum(encoder.dimensions for encoder in encoders)
-    batch = np.zeros((size, SIZE, front_end.columns), np.uint8)
+    batch = np.empty(0)  # the first crop gives it its shape
     owners: list[tuple[Vectors[R], int, float]] = []  # of each crop in the batch: row and share
     waiting: deque[tuple[T, Vectors[R] | BadRecording]] = deque()
 
@@ -77,6 +76,8 @@ def embed_crops(
             waiting.append((item, result))
             for row, crops in enumerate(outcome[0]):
                 for crop, share in zip(*crops, strict=True):
+                    if not len(batch):
+                        batch = np.zeros((size, *crop.shape), crop.dtype)
                     batch[len(owners)] = crop
                     owners.append((result, row, share))
                     if len(owners) == size:

@@ -77,6 +77,8 @@ class Embedder:
     measure: Measure | None = None
     dtype: str = "float32"
     uses_cache: bool = True  # the user's, which outlasts the job
+    # In place of cutting patches, for an encoder whose fingerprint covers how it reads a file.
+    read: Callable[[Entry], tuple[list[Crops], Embedding]] | None = None
 
     def run(
         self, job: Job, entries: Entries, augmenter: Augmenter | None = None
@@ -106,7 +108,7 @@ class Embedder:
                     for store in stores:
                         if stored := store.get(key):
                             return [], (None, Embedding.from_bytes(stored))
-                crops, embedding = self._read(entry, augmenter)
+                crops, embedding = self.read(entry) if self.read else self._read(entry, augmenter)
                 return crops, (key, embedding)
 
             for entry, result in embed_crops(self.encoders, entries, cut, threads):

@@ -16,6 +16,7 @@ from batfm.models.loading import baseline
 from batfm.spectrogram.source import Source
 
 ENCODER, CALL_PARAMETERS = "encoder", "call_parameters"
+BASELINES = ("random", "imagenet", CALL_PARAMETERS)
 
 
 class Features(NamedTuple):
@@ -51,7 +52,7 @@ def features_of(
     results: Iterable[tuple[Entry, Embedding]],
     probed: ProbeSet,
     dimensions: int,
-    baselines: Collection[str],
+    baselines: Collection[str] = (),
 ) -> Features:
     """Sort the `results` of a `probe_embedder` into tables."""
     count, names = len(probed.entries), [ENCODER, *baselines]

@@ -42,12 +42,18 @@ class Scorecard:
     """
 
     def __init__(
-        self, predictions: PredictedLabels, groups: np.ndarray, classes: Sequence[str]
+        self,
+        predictions: PredictedLabels,
+        groups: np.ndarray,
+        classes: Sequence[str],
+        recordings: np.ndarray | None = None,
     ) -> None:
         self._predictions, self._classes = predictions, classes
         units = np.unique(groups[predictions.row], return_inverse=True)[1]
         self._by_group = units.max() + 1 >= MIN_GROUPS_TO_RESAMPLE
-        units = units if self._by_group else np.unique(predictions.row, return_inverse=True)[1]
+        if not self._by_group:  # the images of one recording still go together
+            rows = predictions.row if recordings is None else recordings[predictions.row]
+            units = np.unique(rows, return_inverse=True)[1]
         count, ones = units.max() + 1, np.ones(len(units))
         self._tables = [  # each (units, classes): support, named, hits, hits in the top five
             csr_array((values.astype(float), (units, columns)), shape=(count, len(classes)))

@@ -23,9 +23,15 @@ class Task:
     truth: np.ndarray  # (recordings, classes) bool
     groups: np.ndarray
     folds: np.ndarray
+    sources: np.ndarray | None = None  # the recording of each row, where rows may be images
+
+    @property
+    def recordings(self) -> np.ndarray:
+        return np.arange(len(self.truth)) if self.sources is None else self.sources
 
     def take(self, rows: np.ndarray) -> "Task":
-        return Task(self.classes, self.truth[rows], self.groups[rows], self.folds[rows])
+        arrays = self.truth, self.groups, self.folds, self.recordings
+        return Task(self.classes, *(array[rows] for array in arrays))
 
     def splits(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Training rows, test rows and classes. Nothing can name a class that it never saw."""
@@ -77,7 +83,7 @@ def _scorecards(
                 found._replace(true=known[found.true], predicted=known[found.predicted])
             )
     return {
-        name: Scorecard(PredictedLabels.pooled(p), task.groups, task.classes)
+        name: Scorecard(PredictedLabels.pooled(p), task.groups, task.classes, task.recordings)
         for name, p in parts.items()
     }
 

@@ -1,9 +1,11 @@
 """What a probe is asked: the labelled recordings that it can score, and their split."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from batfm.errors import BatfmError
 from batfm.evaluate.scoring import Task
 from batfm.labels.folds import FOLDS, grouped_folds
 from batfm.labels.labelled import LabelledSet, TooFewLabels, labelled_set, truth_table
+from batfm.manifests.groups import group_of
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.manifest import Entry
 
@@ -33,16 +36,29 @@ class ProbeSet:
     @property
     def split_id(self) -> str:
         """Equal for two probes exactly when they split the same classes and groups alike."""
+        return _short_id(zip(self.task.groups, self._labels, self.task.folds.tolist(), strict=True))
+
+    def recordings_id(self, keep: np.ndarray) -> str:
+        """Equal when the files that were scored have the same names, labels and folds."""
+        names = (os.path.basename(entry.path) for entry in self.entries)
+        rows = zip(names, self._labels, self.task.folds.tolist(), strict=True)
+        return _short_id(compress(rows, keep))
+
+    @property
+    def _labels(self) -> list[str]:
         task = self.task
-        labels = ["\t".join(task.classes[n] for n in np.flatnonzero(row)) for row in task.truth]
-        rows = sorted(zip(task.groups, labels, task.folds.tolist(), strict=True))
-        text = "\n".join("\t".join(map(str, row)) for row in rows)
-        return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
+        return ["\t".join(task.classes[n] for n in np.flatnonzero(row)) for row in task.truth]
+
+
+def _short_id(rows: Iterable[tuple[str, str, int]]) -> str:
+    text = "\n".join("\t".join(map(str, row)) for row in sorted(rows))
+    return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
 
 
 def probe_set(inputs: Inputs, target: str = "label", group_by: str | None = None) -> ProbeSet:
     labelled = labelled_set(inputs, inputs, target, limit=MAX_RECORDINGS, group_by=group_by)
-    task, unscored = _task(labelled.labels, labelled.groups)
+    sources = [group_of(entry, "path") for entry in labelled.entries]
+    task, unscored = _task(labelled.labels, labelled.groups, sources)
     if task is None:
         raise BatfmError(
             f"{inputs}: {target!r} has over {MAX_CLASSES} values; a probe needs classes"
@@ -59,13 +75,15 @@ def probe_set(inputs: Inputs, target: str = "label", group_by: str | None = None
     if len(kept) < count:
         left_out["class found in one group only"] = count - len(kept)
     labelled = labelled.take(kept)
-    recorders = _recorders(labelled)
+    recorders = _recorders(labelled, [sources[row] for row in kept])
     return ProbeSet(
         inputs, target, labelled.entries, task.take(kept), *recorders, left_out, unscored
     )
 
 
-def _task(labels: Sequence[list[str]], groups: Sequence[str]) -> tuple[Task | None, list[str]]:
+def _task(
+    labels: Sequence[list[str]], groups: Sequence[str], sources: Sequence[str]
+) -> tuple[Task | None, list[str]]:
     """None past `MAX_CLASSES`. A class found in one group is named instead, and not scored."""
     groups_of = defaultdict(set)
     for names, group in zip(labels, groups, strict=True):
@@ -76,16 +94,16 @@ def _task(labels: Sequence[list[str]], groups: Sequence[str]) -> tuple[Task | No
     if len(classes) > MAX_CLASSES:
         return None, unscored
     truth, in_groups = truth_table(labels, classes), np.array(groups)
-    return Task(classes, truth, in_groups, grouped_folds(truth, in_groups)), unscored
+    numbers: dict[str, int] = {}
+    recordings = np.array([numbers.setdefault(source, len(numbers)) for source in sources])
+    return Task(classes, truth, in_groups, grouped_folds(truth, in_groups), recordings), unscored
 
 
-def _recorders(labelled: LabelledSet) -> tuple[Task | None, bool]:
+def _recorders(labelled: LabelledSet, sources: list[str]) -> tuple[Task | None, bool]:
     """Across the probe's groups if recorders span them, and otherwise across recordings."""
     devices = [entry.texts("device") for entry in labelled.entries]
     for is_grouped in (True, False):
-        task, _ = _task(
-            devices, labelled.groups if is_grouped else list(map(str, range(len(devices))))
-        )
+        task, _ = _task(devices, labelled.groups if is_grouped else sources, sources)
         if task and task.can_be_scored(FOLDS):
             return task, is_grouped
     return None, False

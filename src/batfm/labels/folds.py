@@ -1,11 +1,27 @@
 """Grouped cross-validation: five 80/20 splits that keep each site-night on one side."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
 FOLDS = 5
+
+
+def joined_groups(groups: Sequence[str], recordings: Sequence[str]) -> list[str]:
+    """Groups that hold images of one recording become one, under the first of their names."""
+    group_of = dict(zip(recordings, groups, strict=True))
+    pairs = {(x, group_of[y]) for x, y in zip(groups, recordings, strict=True) if x != group_of[y]}
+    if not pairs:
+        return list(groups)
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load, and seldom needed
+
+    joined = DisjointSet(name for pair in pairs for name in pair)
+    for pair in pairs:
+        joined.merge(*pair)
+    first = {name: names[0] for names in map(sorted, joined.subsets()) for name in names}
+    return [first.get(group, group) for group in groups]
 
 
 def grouped_folds(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from typing import Any, cast
 import numpy as np
 
 from batfm.errors import BatfmError, did_you_mean
+from batfm.labels.folds import joined_groups
 from batfm.manifests.groups import group_of, states_group
 from batfm.manifests.inputs import Inputs, reading_threads
 from batfm.manifests.manifest import Entry
@@ -156,10 +157,12 @@ def _merged(first: Entry, second: Entry, target: str) -> Entry:
 def _grouped(
     entries: list[Entry], labels: list[list[str]], group_by: str | None, left_out: Counter[str]
 ) -> LabelledSet:
-    silent = [row for row, entry in enumerate(entries) if not states_group(entry, group_by)]
+    keys = group_by, "path"
+    silent = [n for n, x in enumerate(entries) if not all(states_group(x, key) for key in keys)]
     read = map_recordings(
         lambda row: with_place_and_time(entries[row]), silent, reading_threads(entries)
     )
     for row, entry in track(read, "Reading headers", len(silent)):
         entries[row] = cast(Entry, entry)
-    return LabelledSet(entries, labels, [group_of(e, group_by) for e in entries], dict(+left_out))
+    groups = joined_groups(*([group_of(entry, key) for entry in entries] for key in keys))
+    return LabelledSet(entries, labels, groups, dict(+left_out))

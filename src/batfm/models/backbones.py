@@ -1,4 +1,4 @@
-"""Any timm, torchvision or user's network, with one input channel and no classifier."""
+"""Any timm, torchvision or user's network, with no classifier and, for batfm, one channel."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -23,13 +23,20 @@ _HEAD_PARTS |= {"aux1", "aux2", "AuxLogits"}
 
 
 def build_backbone(
-    name: str, init: str = "random", zero_residuals: bool = True, **arguments: Any
+    name: str,
+    init: str = "random",
+    zero_residuals: bool = True,
+    channels: int = 1,
+    /,
+    **arguments: Any,
 ) -> nn.Module:
     """`init` is `random`, `imagenet`, or a weights file for the same network."""
     build = _own if is_class_path(name) else _torchvision if _is_torchvision(name) else _timm
     try:
         with _cache_alone_if_offline() if init == "imagenet" else nullcontext():
-            backbone = build(name.removeprefix(TORCHVISION), init == "imagenet", **arguments)
+            backbone = build(
+                name.removeprefix(TORCHVISION), init == "imagenet", channels, **arguments
+            )
     except BatfmError:
         raise
     except Exception as error:  # each downloader has its own errors
@@ -85,22 +92,25 @@ def _is_torchvision(name: str) -> bool:
     raise BatfmError(f"{name!r} is not a timm or torchvision backbone.{hint}")
 
 
-def _own(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
+def _own(name: str, pretrained: bool, channels: int, /, **arguments: Any) -> nn.Module:
     if pretrained:
         raise BatfmError(f"{name} is a class path, so it has no ImageNet weights")
     return instantiate(name, nn.Module, **arguments)
 
 
-def _timm(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
-    return timm.create_model(name, pretrained=pretrained, in_chans=1, num_classes=0, **arguments)
+def _timm(name: str, pretrained: bool, channels: int, /, **arguments: Any) -> nn.Module:
+    return timm.create_model(
+        name, pretrained=pretrained, in_chans=channels, num_classes=0, **arguments
+    )
 
 
-def _torchvision(name: str, pretrained: bool, **arguments: Any) -> nn.Module:
+def _torchvision(name: str, pretrained: bool, channels: int, /, **arguments: Any) -> nn.Module:
     if arguments:
         raise ValueError("model.vit_patch is for timm's ViTs")
     model = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None)
-    stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
-    stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1
+    if channels == 1:
+        stem = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
+        stem.weight, stem.in_channels = nn.Parameter(stem.weight.detach().sum(1, keepdim=True)), 1
     if name.startswith(("vit_", "maxvit_")):  # these do more than call their parts in turn
         setattr(model, "heads" if name.startswith("vit_") else "classifier", nn.Identity())
         return model

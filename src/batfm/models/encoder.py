@@ -19,8 +19,9 @@ from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.models.backbones import build_backbone, features
 from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
-from batfm.models.hardware import DTYPES, resolved_precision
+from batfm.models.hardware import autocast, resolved_precision
 from batfm.progress import say, track
+from batfm.runs.checkpoint import weights_digest
 from batfm.spectrogram.grid import SIZE, AnyGrid
 from batfm.spectrogram.infer import infer_grid
 
@@ -79,8 +80,14 @@ class ModelConfig(Section):
 
 
 class Origin(NamedTuple):
+    """The checkpoint that an encoder was loaded from, as it was then."""
+
     checkpoint: Path
     step: int
+    checkpoint_id: str | None
+    model_id: str
+    settings: dict[str, Any]  # of the run that wrote it
+    shards: dict[str, str | None] | None  # their digests
 
 
 class Encoder(nn.Module):
@@ -99,7 +106,7 @@ class Encoder(nn.Module):
         self.config, self.grid = config, grid
         self.precision = "auto"
         self.trained_on: np.ndarray | None = None  # identities of the training recordings
-        self.origin: Origin | None = None
+        self.loaded_from: Origin | None = None
         self.backbone = build_backbone(
             config.backbone, config.init, config.zero_residuals, **config.backbone_arguments()
         )
@@ -115,6 +122,12 @@ class Encoder(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.spectrum_basis.device
+
+    @property
+    def origin(self) -> Origin | None:
+        """None once its weights or settings are no longer the checkpoint's."""
+        is_same = self.loaded_from and self.loaded_from.model_id == self.model_id()
+        return self.loaded_from if is_same else None
 
     @property
     def batch_size(self) -> int:
@@ -142,11 +155,13 @@ class Encoder(nn.Module):
 
     def digest(self) -> str:
         """Of the weights."""
-        tensors = self.backbone.state_dict().values()
-        digest = sha256()
-        for tensor in tensors:
-            digest.update(tensor.cpu().contiguous().numpy().data)
-        return digest.hexdigest()
+        return weights_digest(self.backbone.state_dict().values())
+
+    def model_id(self) -> str:
+        """Of the weights, settings and grid. Scores are tied to it."""
+        config = self.config.model_dump_json(exclude={"init"}, exclude_defaults=True)
+        grid = self.grid and self.grid.model_dump_json(exclude_defaults=True)
+        return sha256(f"{self.digest()} {config} {grid}".encode()).hexdigest()[:16]
 
     def fingerprint(self, grid: AnyGrid) -> str:
         """Of everything that an embedding depends on, besides the recording."""
@@ -155,10 +170,7 @@ class Encoder(nn.Module):
         return sha256(repr((self.digest(), config, grid, arithmetic)).encode()).hexdigest()
 
     def autocast(self) -> torch.autocast:
-        dtype = DTYPES[resolved_precision(self.precision, self.device)]
-        if dtype == torch.float32:
-            return torch.autocast(self.device.type, enabled=False)
-        return torch.autocast(self.device.type, dtype)
+        return autocast(self.precision, self.device)
 
     def use_grid(self, grid: AnyGrid) -> None:
         """For an encoder that was built before its training data was known."""

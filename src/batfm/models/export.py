@@ -9,29 +9,34 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from safetensors.torch import save
 
 from batfm.errors import BatfmError
+from batfm.models.card import card_text, revised_card
 from batfm.models.encoder import Encoder
 from batfm.models.exported import EXPORT_VERSION, SUMMARY_NAME, WEIGHTS_NAME
 from batfm.models.loading import Model, load
-from batfm.runs.folder import Run
-from batfm.spectrogram.grid import SIZE
-from batfm.storage.atomic import PathLike, atomic_write, local
-from batfm.storage.outputs import Outputs
+from batfm.models.script import SCRIPT_NAMES, script_files
+from batfm.progress import say
+from batfm.spectrogram.grid import BATS, SIZE, Grid
+from batfm.storage.atomic import PathLike, atomic_write, local, write_text
+from batfm.storage.outputs import Outputs, move_aside
+from batfm.storage.text import read_text
 from batfm.storage.versioned import write_versioned
 
-_OTHER_NAMES = ("model.onnx", "config.json", "grid.json")
+_OTHER_NAMES = ("model.onnx", "config.json", "grid.json", *SCRIPT_NAMES)
 
 
 def export(model: Model, out: PathLike) -> Path:
-    """Write safetensors, ONNX, the grid and a model card. No path or file name goes into them.
+    """Write safetensors, ONNX, the grid, a model card, and a script that embeds without batfm.
+
+    No path or file name goes into them.
 
     Args:
         model: An `Encoder`, a run folder, a checkpoint, an exported folder, `hf:OWNER/NAME`,
             `random:BACKBONE` or `imagenet:BACKBONE`.
-        out: The folder to write. A card there that you have edited is kept.
+        out: The folder to write. A card there that you have edited is kept, but for what it says of
+            other weights.
     """
     folder = local(out)
     outputs, card = Outputs.of_folder("export", folder), folder / "README.md"
@@ -48,6 +53,7 @@ def export(model: Model, out: PathLike) -> Path:
         "model": encoder.config.model_dump(exclude={"init"}),
         "grid": encoder.grid and encoder.grid.model_dump(),
         "dimensions": encoder.dimensions,
+        "model_id": encoder.model_id(),
         "weights_sha256": sha256(weights).hexdigest(),
         "onnx_sha256": sha256(onnx).hexdigest(),
     }
@@ -58,9 +64,22 @@ def export(model: Model, out: PathLike) -> Path:
         "model.onnx": onnx,
         "config.json": _json(_timm_config(encoder, shape) if is_timm else {}),
         "grid.json": _json(summary["grid"]),
-        card.name: _card(encoder, shape, is_timm).encode(),
     }
+    if isinstance(grid := encoder.grid or BATS, Grid):
+        contents |= script_files(grid, encoder.front_end)
+    else:
+        say("There is no embed.py: this model takes images of unknown scale, and never a WAV")
+    text = card_text(encoder, summary, shape, is_timm)
     with outputs.writing():
+        for path in (card, *(folder / name for name in SCRIPT_NAMES)):
+            outputs.discard(path)
+        outputs.publish(card)  # the old card goes first, so that a kill cannot leave it
+        if card.is_file() and (revised := revised_card(read_text(card), text, summary["model_id"])):
+            say(f"{card} gave the training or scores of other weights, so it is brought up to date")
+            move_aside(card, after_suffix=True)
+            write_text(card, revised)  # not as an output, since it holds the user's words
+        else:
+            contents[card.name] = text.encode()
         for name, content in contents.items():
             with atomic_write(outputs.stage(folder / name)) as file:
                 file.write(content)
@@ -105,19 +124,3 @@ def _onnx(encoder: Encoder) -> bytes:
     for node in program.model.graph.all_nodes():  # these hold the paths of source files
         node.metadata_props.clear()
     return program.model_proto.SerializeToString()
-
-
-def _card(encoder: Encoder, shape: tuple[int, ...], is_timm: bool) -> str:
-    origin, facts, probe = encoder.origin, None, None
-    if origin and (run := Run(origin.checkpoint.absolute().parents[1])).facts.exists():
-        facts = run.read_facts()
-        probe = next((log for log in run.read_probes() if log["step"] == origin.step), None)
-    pages = Environment(
-        loader=PackageLoader("batfm.models", "."),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return pages.get_template("card.md").render(
-        encoder=encoder, shape=shape, is_timm=is_timm, facts=facts, probe=probe
-    )

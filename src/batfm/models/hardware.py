@@ -22,6 +22,13 @@ def pick_device(accelerator: str) -> torch.device:
     return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def autocast(precision: str, device: torch.device) -> torch.autocast:
+    dtype = DTYPES[resolved_precision(precision, device)]
+    if dtype == torch.float32:
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, dtype)
+
+
 def resolved_precision(precision: str, device: torch.device) -> str:
     """`auto` takes bf16 only where the hardware has it, since emulation is slower than fp32."""
     if precision not in ("auto", *DTYPES):

@@ -12,8 +12,8 @@ from batfm.errors import BatfmError
 from batfm.models.encoder import Encoder, ModelConfig, Origin
 from batfm.models.exported import HUB, SUMMARY_NAME, download, read_export
 from batfm.models.hardware import pick_device, resolved_precision
-from batfm.runs.checkpoint import read_checkpoint
-from batfm.runs.folder import Run
+from batfm.runs.checkpoint import is_as_trained, read_checkpoint
+from batfm.runs.folder import Run, checkpoint_id
 from batfm.spectrogram.grid import AnyGrid, parse_grid
 from batfm.storage.atomic import PathLike
 
@@ -89,13 +89,17 @@ def _trained(path: Path) -> Encoder:
             f"{path}: no checkpoint here. A model is a run folder, a checkpoint, an exported "
             "folder, hf:OWNER/NAME, random:BACKBONE or imagenet:BACKBONE"
         )
-    stored = read_checkpoint(file)
+    file_id, stored = checkpoint_id(file), read_checkpoint(file)
     encoder = _from_stored_settings(stored["config"]["model"], stored["grid"])
     weights = stored["state_dict"].items()
     encoder.load_state_dict(
         {key.removeprefix("encoder."): w for key, w in weights if key.startswith("encoder.")}
     )
-    encoder.origin = Origin(file, stored["global_step"])
+    if is_as_trained(stored):
+        step, settings, shards = stored["global_step"], stored["config"], stored.get("shards")
+        encoder.loaded_from = Origin(
+            file.absolute(), step, file_id, encoder.model_id(), settings, shards
+        )
     encoder.trained_on = Run(file.absolute().parent.parent).read_trained_on()
     return encoder
 

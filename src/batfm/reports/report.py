@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from batfm.config.sections import flatten
+from batfm.errors import BatfmError
 from batfm.manifests.inputs import listed_paths
 from batfm.reports.diagnosis import Diagnosis, diagnose
 from batfm.reports.pages import html_templates
+from batfm.reports.ranking import lead_of, rankings
 from batfm.runs.folder import Run, find_runs
+from batfm.runs.probes import Probes, holds_probes, later_probes, models_of
 from batfm.storage.atomic import PathLike, output_file, write_text
 from batfm.storage.outputs import owned_file
 
 
 @dataclass(frozen=True)
 class _RunView:
+    run: Run
     name: str
     facts: dict[str, Any]
     settings: dict[str, Any]
@@ -29,22 +33,35 @@ def report(
     runs: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
-    probes: Sequence[dict[str, Any]] = (),
+    probes: Probes = (),
     notes: Sequence[str] = (),
 ) -> Path:
     """Write one HTML page with the diagnoses and curves of runs, the best probe first.
 
     Args:
-        runs: A run or a folder of runs, or a list of those.
+        runs: A run or a folder of runs, or a list of those. Results of `probe` in any of the
+            folders count too.
         out: The HTML file to write.
-        probes: Results of `probe`, to show as well.
+        probes: Results of `probe`, or the folders that it wrote. Each set of labels gets its own
+            ranking, and the first of these leads.
         notes: Sentences for the top of the page.
     """
     path = output_file(out, (".html", ".htm"))
-    found = [run for folder in listed_paths(runs) for run in find_runs(folder)]
+    folders = listed_paths(runs)
+    found = [run for folder in folders for run in _runs_or_none(folder)]
     with owned_file("report", path) as staged:
-        write_text(staged, report_page(found, probes, notes))
+        write_text(staged, report_page(found, later_probes(probes, folders), notes))
     return path
+
+
+def _runs_or_none(folder: str) -> list[Run]:
+    """A folder may hold probes alone."""
+    try:
+        return find_runs(folder)
+    except BatfmError:
+        if holds_probes(folder):
+            return []
+        raise
 
 
 def report_page(
@@ -55,9 +72,13 @@ def report_page(
 
     views = [_view(run) for run in found if run.facts.exists()]
     notes = [*notes, *(f"{run.folder} has not started." for run in found if not run.facts.exists())]
-    views.sort(key=lambda view: -view.probe["balanced_accuracy"] if view.probe else 1)
+    ranked = rankings([view.run for view in views], probes)
+    in_order = dict.fromkeys(place.run for ranking in ranked for place in ranking.places)
+    position = {run: n for n, run in enumerate(in_order)}
+    views.sort(key=lambda view: position.get(view.run, len(position)))
     pages = html_templates("batfm.reports")
     pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    pages.globals |= {"models_of": models_of, "lead_of": lead_of}
     return pages.get_template("report.html").render(
         runs=views,
         charts=curves([view.metrics for view in views]),
@@ -65,7 +86,9 @@ def report_page(
         colours=COLOURS,
         probes=probes,
         notes=notes,
-        splits={view.probe["split_id"] for view in views if view.probe},
+        rankings=ranked,
+        numbers={view.run: number for number, view in enumerate(views)},
+        unranked=[view for view in views if view.run not in position],
     )
 
 
@@ -79,4 +102,4 @@ def _view(run: Run) -> _RunView:
         last = last | {"baselines": baselines, "missing_baselines": earlier["missing_baselines"]}
     best = max(probes, key=lambda log: log["balanced_accuracy"], default=None)
     settings, metrics = flatten(facts["config"]), run.read_metrics()
-    return _RunView(str(run.folder), facts, settings, metrics, diagnose(run), last, best)
+    return _RunView(run, str(run.folder), facts, settings, metrics, diagnose(run), last, best)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,11 @@ import numpy as np
 
 from batfm.errors import BatfmError
 from batfm.runs.migrations import RUN_VERSION, migrated
+from batfm.runs.probes import PROBE_VERSION
 from batfm.storage.atomic import PathLike, write_text
 from batfm.storage.checksums import file_facts
 from batfm.storage.versioned import read_versioned
 
-PROBE_VERSION = 1
 PROBE_SCORE = "probe_balanced_accuracy"  # the metric by which a checkpoint is the best
 
 
@@ -135,6 +137,14 @@ class Run:
         for log in self.probes.glob("step-*"):
             if int(log.name.split(".")[0].removeprefix("step-")) > step:
                 log.unlink()
+
+
+def checkpoint_id(path: Path) -> str | None:
+    """Follows a checkpoint wherever it moves. It is made from the CRCs in the ZIP's directory."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        checksums = [member.CRC for member in archive.infolist()]
+        return blake2b(repr(checksums).encode(), digest_size=12).hexdigest()
+    return None
 
 
 def since_best(scores: list[float]) -> int:

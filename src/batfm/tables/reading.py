@@ -47,7 +47,7 @@ def read_titles(path: Path, is_header: Callable[[list[str]], bool], expected: st
 def _under_header(
     path: Path, is_header: Callable[[list[str]], bool], expected: str
 ) -> tuple[list[str], Rows]:
-    for reading in _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path):
+    for reading in sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path):
         rows = iter(reading)
         for _, cells in islice(rows, _HEADER_WITHIN_ROWS):
             if is_header([column_key(cell) for cell in cells]):
@@ -88,7 +88,7 @@ def _dialects(path: Path) -> Iterator[Rows]:
     return map(rows, ",\t;|")
 
 
-def _sheets(path: Path) -> Iterator[Rows]:
+def sheets(path: Path) -> Iterator[Rows]:
     from openpyxl import load_workbook
 
     def rows(sheet: Any) -> Rows:

@@ -14,8 +14,8 @@ from pydantic import Field, PositiveInt
 from batfm.config.sections import FullPath, Section, validate
 from batfm.embedding.embedder import Embedding
 from batfm.errors import BadRecording, BatfmError
+from batfm.evaluate.comparison import score_probe
 from batfm.evaluate.features import Features, baseline_encoders, features_of, probe_embedder
-from batfm.evaluate.probe import score_probe
 from batfm.evaluate.tasks import probe_set
 from batfm.labels.folds import FOLDS
 from batfm.manifests.inputs import Inputs, reading_threads
@@ -151,7 +151,7 @@ class Probe(Callback):
             say(f"There is no probe at step {step}: {error}")
             return {}
         if self._run:
-            more = {"missing_baselines": missing, "step": step}
+            more = {"missing_baselines": missing, "step": step, "model_id": encoder.model_id()}
             write_versioned(self._run.probe_log(step), result | more)
         say(
             f"Probe at step {step}: balanced accuracy {result['balanced_accuracy']:.3f}, "

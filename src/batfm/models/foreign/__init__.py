@@ -1,0 +1,1 @@
+"""Other tools' networks, which `probe` sets beside batfm's."""
