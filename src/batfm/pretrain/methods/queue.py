@@ -31,13 +31,24 @@ class KeyQueue(nn.Module):
     def contrast(
         self, queries: Tensor, positives: Tensor, recordings: Tensor, temperature: float
     ) -> tuple[Tensor, Tensor]:
-        """InfoNCE and top-1 for unit vectors. No key of a query's own recording is a negative."""
-        positive = (queries * positives).sum(1, keepdim=True)  # (B, 1)
-        excluded = (self.recordings == recordings[:, None]) | (self.recordings < 0)  # (B, size)
-        negative = (queries @ self.keys.T).masked_fill(excluded, -torch.inf)
-        logits = torch.cat([positive, negative], dim=1) / temperature
-        loss = (logits.logsumexp(1) - logits[:, 0]).mean()
-        return loss, (positive[:, 0] > negative.amax(1)).float().mean().detach()
+        return contrast(queries, positives, recordings, self.keys, self.recordings, temperature)
+
+
+def contrast(
+    queries: Tensor,
+    positives: Tensor,
+    recordings: Tensor,
+    keys: Tensor,
+    key_recordings: Tensor,
+    temperature: float,
+) -> tuple[Tensor, Tensor]:
+    """InfoNCE and top-1 for unit vectors. No key of a query's own recording is a negative."""
+    positive = (queries * positives).sum(1, keepdim=True)  # (B, 1)
+    excluded = (key_recordings == recordings[:, None]) | (key_recordings < 0)  # (B, keys)
+    negative = (queries @ keys.T).masked_fill(excluded, -torch.inf)
+    logits = torch.cat([positive, negative], dim=1) / temperature
+    loss = (logits.logsumexp(1) - logits[:, 0]).mean()
+    return loss, (positive[:, 0] > negative.amax(1)).float().mean().detach()
 
 
 def _take_stored_size(queue: KeyQueue, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
