@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.campaign import big_index, big_manifest, other_steps, staging
 from benchmarks.data import audio, buzzes, embedding, memory, reading
 from benchmarks.exploring import egci, exploring, matching
+from benchmarks.images import images
 from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
 
@@ -19,7 +20,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
-        *(species, app, egci, matching, exploring),
+        *(species, app, egci, matching, exploring, images),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }
@@ -31,6 +32,7 @@ def main() -> None:
     parser.add_argument("--recordings", type=Path, help="a folder or manifest; else simulated")
     for peer in ("batdetect2", "batbot", "opensoundscape", "maad"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}")
+    parser.add_argument("--model", help="a trained model, to probe images with")
     parser.add_argument("--aws", default="aws", help="the AWS CLI, to stage beside")
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")
     parser.add_argument("--batch", type=int, help="by default 256 on a GPU, else 64")

@@ -7,8 +7,8 @@ import batfm
 from batfm.echolocation.patches import cut_patches
 from batfm.errors import BadRecording
 from batfm.shards.reader import ShardReader
-from batfm.spectrogram.grid import Grid, ImageScale
-from batfm.spectrogram.images import write_image
+from batfm.spectrogram.grid import Grid, ImageScale, Look
+from batfm.spectrogram.images.files import write_image
 
 
 def with_call(height, width, column, background=40, call=220, seed=0):
@@ -29,7 +29,9 @@ def test_a_narrow_image_is_padded_with_its_background(tmp_path, background, call
     Image.fromarray(with_call(224, 100, 40, background, call)).save(tmp_path / "a.png")
     shards = batfm.shard(tmp_path / "a.png", tmp_path / "shards")
     (patch,) = ShardReader(shards).read(np.arange(shards.samples))
-    assert shards.grid == ImageScale(dark_calls=call < background)
+    if call < background:  # shards hold light calls
+        background, call = 255 - background, 255 - call
+    assert shards.grid == ImageScale(look=Look())
     assert abs(patch[:, :60].astype(int) - background).max() <= 1
     assert patch[115, 112] == call
 

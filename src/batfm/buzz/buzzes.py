@@ -18,6 +18,7 @@ from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import nights_beside
+from batfm.spectrogram.images.form import Images, stated_form
 from batfm.spectrogram.source import Segment
 from batfm.storage.atomic import PathLike, atomic_write, output_file
 from batfm.storage.cache import cache_key
@@ -43,6 +44,7 @@ def buzzes(
     scorer: PathLike | None = None,
     pictures: bool = False,
     time_expansion: float | None = None,
+    images: Images = None,
     workers: int | None = None,
 ) -> Buzzes:
     """Find feeding buzzes, and count passes and buzzes by file and by night.
@@ -57,10 +59,12 @@ def buzzes(
         scorer: A file that `fit_buzzes` wrote. By default, the built-in weights.
         pictures: Draw each buzz, in that folder.
         time_expansion: The factor for files that are too slow for bats and do not state one.
+        images: The scale and look of another tool's images, as `shard` takes them.
         workers: Threads. By default one a core, and more for S3.
     """
     check_threshold(threshold)
-    inputs, weights = Inputs(source, time_expansion), Scorer.read(scorer)
+    inputs = Inputs(source, time_expansion, images=stated_form(images))
+    weights = Scorer.read(scorer)
     path = output_file(out, (".csv",), inputs.named)
     files_path, nights_path = path.with_suffix(".files.csv"), nights_beside(path)
     job = Job.of_file("buzzes", inputs, path, files_path, nights_path, workers=workers)

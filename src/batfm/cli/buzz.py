@@ -9,6 +9,7 @@ import batfm
 from batfm.cli.options import (
     Annotations,
     Complete,
+    Images,
     Input,
     OutFile,
     OutFolder,
@@ -30,6 +31,7 @@ def buzzes(
     scorer: Scorer = None,
     pictures: Annotated[bool, Option("--pictures", help="Draw each buzz.")] = False,
     time_expansion: TimeExpansion = None,
+    images: Images = None,
     workers: Workers = None,
 ) -> None:
     """Find feeding buzzes, and count passes and buzzes by file and by night."""
@@ -40,6 +42,7 @@ def buzzes(
         scorer=scorer,
         pictures=pictures,
         time_expansion=time_expansion,
+        images=images,
         workers=workers,
     )
     print(f"{done.buzzes} buzzes in {done.passes} passes, {done.recordings} recordings: {done.out}")

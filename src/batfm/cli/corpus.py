@@ -7,6 +7,7 @@ from typer import Option, Typer
 import batfm
 from batfm.cli.options import (
     GroupBy,
+    Images,
     Input,
     Labels,
     ManifestFile,
@@ -31,6 +32,7 @@ def catalog(
         bool, Option("--label-from-folder", help="Label each file with its folder's name.")
     ] = False,
     time_expansion: TimeExpansion = None,
+    images: Images = None,
     listen: Annotated[
         bool, Option("--listen", help="Read all the audio, and name each file's `sound`.")
     ] = False,
@@ -43,6 +45,7 @@ def catalog(
         labels=labels,
         label_from_folder=label_from_folder,
         time_expansion=time_expansion,
+        images=images,
         listen=listen,
         workers=workers,
     )

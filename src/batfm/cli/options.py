@@ -59,3 +59,13 @@ Annotations = Annotated[
 Complete = Annotated[
     bool, Option("--complete", help="Take recordings without annotations to hold no events.")
 ]
+
+
+Images = Annotated[
+    str | None,
+    Option(
+        metavar="KEY=VALUE,...",
+        help="Of another tool's images: their scale, as in pixel_s=0.001,high_hz=125000, and any "
+        "of plot, colours, calls, top and recording that is not to be inferred.",
+    ),
+]

@@ -6,6 +6,7 @@ from typer import Option, Typer
 
 import batfm
 from batfm.cli.options import (
+    Images,
     Input,
     OutFolder,
     Seed,
@@ -29,6 +30,7 @@ def shard(
     time_expansion: TimeExpansion = None,
     grid: Annotated[str | None, Option(help="audible, or changes such as hop_s=0.001.")] = None,
     like: Annotated[str | None, Option(help="Shards whose grid or image range to use.")] = None,
+    images: Images = None,
     evenly: Annotated[bool, Option("--evenly", help="Space patches out, ignoring calls.")] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the shards that are in the folder.")
@@ -47,6 +49,7 @@ def shard(
         time_expansion=time_expansion,
         grid=grid,
         like=like,
+        images=images,
         evenly=evenly,
         overwrite=overwrite,
         task=task,

@@ -15,6 +15,7 @@ from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
 from batfm.spectrogram.grid import BATS
+from batfm.spectrogram.images.form import Images, stated_form
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.paths import full_path
@@ -27,6 +28,7 @@ def catalog(
     labels: PathLike | None = None,
     label_from_folder: bool = False,
     time_expansion: float | None = None,
+    images: Images = None,
     listen: bool = False,
     workers: int | None = None,
 ) -> Outcome:
@@ -43,10 +45,12 @@ def catalog(
             Audacity file or a folder of those.
         label_from_folder: Label each file with the name of its folder.
         time_expansion: The factor for files that are too slow for bats and do not state one.
+        images: What is known of another tool's images, as `shard` takes it. Each image's line keeps
+            it, for every later command.
         listen: Read all the audio, and add the `sound` key that `sample` balances.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source, time_expansion)
+    inputs = Inputs(source, time_expansion, images=stated_form(images))
     path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
     job = Job.of_file("catalog", inputs, path, workers=workers)
     table = _read_table(Path(labels), inputs) if labels else {}

@@ -14,7 +14,7 @@ from batfm.manifests.job import Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.spectrogram.grid import AnyGrid, Grid
-from batfm.spectrogram.images import write_image
+from batfm.spectrogram.images.files import write_image
 from batfm.spectrogram.infer import infer_grid
 from batfm.spectrogram.source import open_source
 from batfm.storage.atomic import PathLike, local

@@ -3,7 +3,9 @@
 from datetime import date
 
 from batfm.errors import BatfmError, did_you_mean
+from batfm.manifests.inputs import is_image
 from batfm.manifests.manifest import Entry
+from batfm.manifests.pulses import depends_on_shape, image_recording
 from batfm.manifests.times import survey_night, time_or_none
 
 
@@ -24,6 +26,8 @@ def group_of(entry: Entry, key: str | None = None) -> str:
 
 def states_group(entry: Entry, key: str | None = None) -> bool:
     """Whether the line alone settles the group, so that the file has nothing to add."""
+    if key == "path":
+        return not (is_image(entry.path) and depends_on_shape(entry))
     if entry.get(key or "group") is not None:
         return True
     return not key and entry.get("site") is not None and entry.get("time") is not None
@@ -51,7 +55,9 @@ def night_of(entry: Entry) -> date | None:
 
 
 def _recording(entry: Entry) -> str:
-    """Images made from one recording name it in `source_path`."""
+    """The images of one recording are that recording, and so are its staged copies."""
+    if is_image(entry.path):
+        return image_recording(entry) or entry.path
     return str(entry.get("source_path") or entry.path)
 
 

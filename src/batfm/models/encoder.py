@@ -18,10 +18,10 @@ from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.models.backbones import build_backbone, features
-from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
+from batfm.models.front_end import WINDOW, CallFrontEnd, FrontEnd, PlainFrontEnd
 from batfm.models.hardware import DTYPES, resolved_precision
 from batfm.progress import say, track
-from batfm.spectrogram.grid import SIZE, AnyGrid
+from batfm.spectrogram.grid import SIZE, AnyGrid, same_pixels
 from batfm.spectrogram.infer import infer_grid
 
 MAX_DIMENSIONS = 2048
@@ -38,7 +38,7 @@ class ModelConfig(Section):
     """Keep the zeros that some backbones start their residual branches with. They learn slower."""
     front_end: Literal["call", "plain"] = "call"
     """`call` shows the backbone one call without its noise; `plain` shows it the whole patch."""
-    window: Annotated[int, Field(ge=32, le=SIZE)] = 64
+    window: Annotated[int, Field(ge=32, le=SIZE)] = WINDOW
     """Columns that the `call` front end keeps."""
     input_size: Annotated[int, Field(ge=32, le=SIZE)] = SIZE
     """Rows, and the most columns, that the backbone is given."""
@@ -165,7 +165,7 @@ class Encoder(nn.Module):
         if self.grid is None:
             self.grid = grid
             self._fit_front_end()
-        elif self.grid != grid:
+        elif not same_pixels(self.grid, grid):
             raise BatfmError(
                 f"grid mismatch: the model has ({self.grid}), but the shards have ({grid})"
             )

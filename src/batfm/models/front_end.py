@@ -4,10 +4,12 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, pad
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, interpolate, pad
 
 from batfm.spectrogram.grid import SIZE, AnyGrid, ImageScale
+from batfm.spectrogram.images.regrid import triangles
 
+WINDOW = 64  # columns that the call front end keeps by default
 _PIXEL_MEAN, _PIXEL_SD = 16.0, 32.0
 # These are pixel levels. On the default grid, a decibel is 4.25 of them.
 _GATE_SHUT, _GATE_OPEN = 22.0, 38.0  # of a 3 × 3 mean, which is about 7 in noise
@@ -66,10 +68,8 @@ class CallFrontEnd(nn.Module):
         inside = np.arange(SIZE)[:, None] - np.arange(SIZE - columns + 1)  # (SIZE, starts)
         from_edge = np.minimum(inside, columns - 1 - inside)
         tables = {
-            "row_weights": _resampling(span - warp - 0.5, SIZE),
-            "column_weights": _resampling(
-                (np.arange(width) + 0.5) * columns / width - 0.5, columns
-            ),
+            "row_weights": triangles(span - warp - 0.5, SIZE),
+            "column_weights": triangles((np.arange(width) + 0.5) * columns / width - 0.5, columns),
             "window_weights": np.where(from_edge < 0, 0, 8 + from_edge * 64 // columns),
             "centre_bias": 1 - 0.3 * np.linspace(-1, 1, SIZE - columns + 1) ** 2,
         }
@@ -122,8 +122,12 @@ class CallFrontEnd(nn.Module):
 FrontEnd = PlainFrontEnd | CallFrontEnd
 
 
-def _resampling(centres: np.ndarray, size: int) -> np.ndarray:
-    """(len(centres), size): triangles as wide as the spacing, so that no thin line is missed."""
-    widths = np.maximum(np.gradient(centres), 1)[:, None]
-    weights = np.maximum(1 - abs(np.arange(size) - centres[:, None]) / widths, 0)
-    return weights / weights.sum(1, keepdims=True)
+def shown(front_end: FrontEnd, patches: np.ndarray) -> np.ndarray:
+    """What a backbone gets of (B, SIZE, columns) patches, as uint8 pictures SIZE high."""
+    images = front_end(torch.from_numpy(patches)[:, None])
+    if isinstance(front_end, PlainFrontEnd):
+        levels = images * _PIXEL_SD + _PIXEL_MEAN
+    else:
+        levels = images * (255 / _PEAK_OUTPUT)
+    size = SIZE, min(front_end.columns, levels.shape[3] * SIZE // levels.shape[2])
+    return interpolate(levels, size)[:, 0].round().clamp(0, 255).byte().numpy()

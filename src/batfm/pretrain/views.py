@@ -1,24 +1,19 @@
 """`views`: a sheet of the view pairs that a run would train on."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib import colormaps
-from PIL import Image, ImageDraw
-
 from batfm.errors import BatfmError
+from batfm.models.front_end import shown
 from batfm.pretrain.config import load_config
 from batfm.pretrain.preflight import open_shard_data
-from batfm.spectrogram.grid import SIZE
-from batfm.storage.atomic import PathLike, atomic_write, output_file
+from batfm.spectrogram.sheet import write_sheet
+from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.outputs import owned_file
 
 MAX_PAIRS = 200
-_GAP, _TITLE = 4, 24
-_SHEET_WIDTH = 1400
+_TITLES = ("patch", "view 1", "view 2", "input 1", "input 2")
 
 
 def views(
@@ -28,7 +23,7 @@ def views(
     config: PathLike = "laptop",
     count: int = 10,
 ) -> Path:
-    """Draw a sheet of patches, each beside the two views that training would make of it.
+    """Draw a sheet of patches, each with its two views and what the backbone gets of those.
 
     Args:
         shards: The folder that `shard` wrote, or its copy on S3.
@@ -48,19 +43,7 @@ def views(
     patches = pairs.patches(0).first.numpy()
     first, second = (view[:, 0].byte().numpy() for view in data.views(pairs.batch(0)))
 
-    cell, height = patches.shape[2] + _GAP, SIZE + _GAP
-    width = 3 * cell + 4 * _GAP
-    across = min(count, _SHEET_WIDTH // width)
-    sheet = Image.new("RGB", (width * across, _TITLE + height * math.ceil(count / across)), "white")
-    for n, images in enumerate(zip(patches, first, second, strict=True)):
-        for column, (title, image) in enumerate(
-            zip(("patch", "view 1", "view 2"), images, strict=True)
-        ):
-            left = n % across * width + column * cell
-            coloured = colormaps["magma"](image, bytes=True)[..., :3]
-            sheet.paste(Image.fromarray(np.array(coloured)), (left, _TITLE + n // across * height))
-            if n < across:
-                ImageDraw.Draw(sheet).text((left + 2, 4), title, "black", font_size=14)
-    with owned_file("views", path) as staged, atomic_write(staged) as file:
-        sheet.save(file, "PNG")
+    pictures = patches, first, second, *(shown(pairs.front_end, view) for view in (first, second))
+    with owned_file("views", path) as staged:
+        write_sheet(staged, _TITLES, [list(example) for example in zip(*pictures, strict=True)])
     return path

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,15 @@ from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.manifests.ledger import NothingUsable
 from batfm.manifests.manifest import Entry
 from batfm.parallel import map_recordings
-from batfm.progress import Bar, say
+from batfm.progress import Bar, count_of, say
 from batfm.shards import index as layout
+from batfm.shards.bundles import Bundles
+from batfm.shards.images import ImageSample
 from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
-from batfm.shards.part import finished_part, write_part
+from batfm.shards.part import Cut, finished_part, write_part
 from batfm.spectrogram.grid import AnyGrid, Grid, chosen_grid
+from batfm.spectrogram.images.form import Images, stated_form
 from batfm.spectrogram.infer import infer_grid
 from batfm.storage.atomic import PathLike, write_json
 from batfm.storage.parts import PARTS_FOLDER, Parts
@@ -28,7 +33,7 @@ from batfm.taxa.codes import is_noise
 
 NOISE_PATCHES = 10_000
 _TAR_BYTES_A_SAMPLE = layout.PATCH_BYTES + 2048
-_PILOT_RECORDINGS = 16
+_PILOT_FILES = 16
 _PLAN = f"{PARTS_FOLDER}/plan.json"
 _COUNT = f"{PARTS_FOLDER}/count.json"
 
@@ -44,6 +49,7 @@ def shard(
     time_expansion: float | None = None,
     grid: Grid | str | None = None,
     like: PathLike | None = None,
+    images: Images = None,
     evenly: bool = False,
     overwrite: bool = False,
     task: str | None = None,
@@ -54,7 +60,8 @@ def shard(
     The same call again finishes a job that was stopped, to the same bytes.
 
     Args:
-        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        source: A manifest, a folder, an `s3://` folder, a file or WebDataset tars; or a list of
+            any of those.
         out: The folder to write.
         shard_size: Roughly the size of each tar, in bytes or as in `"2GB"`.
         patches: The most patches from each ten seconds of a recording.
@@ -64,6 +71,8 @@ def shard(
         grid: `bats`, `audible`, changes such as `hop_s=0.001`, or a `Grid`. By default, that of the
             inputs.
         like: Shards whose grid to use, so that 16-bit and float images get the same range.
+        images: What is known of another tool's images, as in `colours=jet,high_hz=125000,
+            pixel_s=0.001`, or a mapping. The rest is inferred. docs/images.md lists the keys.
         evenly: Space the patches out, with no regard to calls.
         overwrite: Replace the shards that are in the folder.
         task: `"I/N"` does only task I of N, counted from 0. The call returns None until the last
@@ -77,11 +86,14 @@ def shard(
             "with --overwrite, tasks would erase each other's shards; use a new folder"
         )
     parts = Parts(out, task)
-    folder, inputs = parts.folder, Inputs(source, time_expansion, exclude=out)
+    folder = parts.folder
+    inputs = Inputs(source, time_expansion, exclude=out, images=stated_form(images))
     if grid and like:
         raise BatfmError("--grid and --like both name a grid; pass one")
     given = chosen_grid(grid) if grid else ShardSet(like).grid if like else None
     on_grid = given or infer_grid(inputs, workers)
+    sample = ImageSample.of(inputs, on_grid, workers)
+    bundles = _bundles(inputs, sample)
     plan: dict[str, Any] = {
         "format_version": SHARDS_VERSION,
         "input": inputs.fingerprint(),
@@ -92,6 +104,7 @@ def shard(
         "noise_patches_limit": noise_patches,
         "seed": seed,
         "time_expansion": time_expansion,
+        "grouping": len(bundles) if len(bundles) < len(inputs) else None,
     }
     is_finished = (folder / SUMMARY_NAME).exists
     with parts.building():
@@ -99,9 +112,12 @@ def shard(
             if overwrite:
                 _clear(parts)
             _check_same_job(folder, plan)
-            if not is_finished():
+            if not is_finished() and not (folder / _PLAN).exists():
+                if sample.seen:
+                    sample.report(folder)
                 write_versioned(folder / _PLAN, plan)
-        count = 0 if is_finished() else _write_parts(parts, inputs, on_grid, plan, workers)
+        job = _Cutting(inputs, bundles, on_grid, plan, reading_threads(inputs, workers))
+        count = 0 if is_finished() else _write_parts(parts, job)
         with parts.alone():
             if not is_finished():
                 receipts = [finished_part(folder, number) for number in range(count)]
@@ -116,35 +132,61 @@ def shard(
     return ShardSet(folder)
 
 
-def _write_parts(
-    parts: Parts, inputs: Inputs, grid: AnyGrid, plan: dict[str, Any], workers: int | None
-) -> int:
-    """Build this task's unfinished shards, and return the number of shards in the set."""
-    order = np.random.default_rng(plan["seed"]).permutation(len(inputs))
-    evenly = bool(plan["placement"])
-    cut_early: dict[int, Patches | BadRecording] = {}
+def _bundles(inputs: Inputs, sample: ImageSample) -> Bundles:
+    if not sample.has_images:
+        return Bundles.of_files(inputs)
+    bundles = Bundles.of_images(inputs, sample.is_narrow)
+    if bundles.recordings < len(inputs):
+        say(
+            f"The {len(inputs)} files are of {count_of(bundles.recordings, 'recording')}, going by "
+            "their names and keys; --images recording=file keeps each apart"
+        )
+    return bundles
 
-    def cut(item: tuple[int, Entry]) -> Patches | BadRecording:
+
+@dataclass
+class _Cutting:
+    inputs: Inputs
+    bundles: Bundles
+    grid: AnyGrid
+    plan: dict[str, Any]
+    threads: int | None
+    cut_early: dict[int, Patches | BadRecording] = field(default_factory=dict)
+
+    def cut_all(self, positions: np.ndarray) -> Iterator[Cut]:
+        items = zip(positions.tolist(), self.inputs.take(positions), strict=True)
+        results = map_recordings(self._cut, items, self.threads)
+        return (Cut(*item, patches) for item, patches in results)
+
+    def in_bundles(self, bundles: np.ndarray, bar: Bar) -> Iterator[tuple[int, list[Cut]]]:
+        cuts = bar.count(self.cut_all(self.bundles.members(bundles)))
+        for size in self.bundles.sizes(bundles).tolist():
+            bundle = list(islice(cuts, size))
+            yield int(self.bundles.recording_of[bundle[0].position]), bundle
+        next(cuts, None)  # lets the bar count the last one
+
+    def _cut(self, item: tuple[int, Entry]) -> Patches | BadRecording:
         position, entry = item
-        if position in cut_early:
-            return cut_early.pop(position)
-        patches = cut_patches(entry, grid, plan["patches"], evenly)
+        if position in self.cut_early:
+            return self.cut_early.pop(position)
+        patches = cut_patches(entry, self.grid, self.plan["patches"], bool(self.plan["placement"]))
         if patches.pixels.min() == patches.pixels.max():
             raise BadRecording("its spectrogram is blank, as from digital silence")
         return patches
 
-    def cut_all(positions: np.ndarray) -> Iterator[tuple[int, Entry, Patches | BadRecording]]:
-        items = zip(map(int, positions), inputs.take(positions), strict=True)
-        results = map_recordings(cut, items, reading_threads(inputs, workers))
-        return ((*item, patches) for item, patches in results)
 
-    samples = 0  # in a few recordings, from which to size the shards
-    for position, entry, patches in cut_all(order[:_PILOT_RECORDINGS]):
-        cut_early[position] = patches
+def _write_parts(parts: Parts, job: _Cutting) -> int:
+    """Build this task's unfinished shards, and return the number of shards in the set."""
+    plan, bundles = job.plan, job.bundles
+    order = np.random.default_rng(plan["seed"]).permutation(len(bundles))
+    samples = 0  # in a few files, from which to size the shards
+    pilot = bundles.members(order[:_PILOT_FILES])[:_PILOT_FILES]
+    for position, entry, patches in job.cut_all(pilot):
+        job.cut_early[position] = patches
         if isinstance(patches, Patches) and not is_noise(entry.get("label")):
             samples += len(patches.pixels)
-    expected_bytes = len(inputs) * max(samples / len(cut_early), 1) * _TAR_BYTES_A_SAMPLE
-    estimate = min(math.ceil(expected_bytes / plan["shard_size"]), len(inputs))
+    expected_bytes = len(job.inputs) * max(samples / len(pilot), 1) * _TAR_BYTES_A_SAMPLE
+    estimate = min(math.ceil(expected_bytes / plan["shard_size"]), len(bundles))
     with parts.alone():  # the first estimate stands, in case another CPU rounds differently
         count = _first_estimate(parts.folder / _COUNT, estimate)
 
@@ -152,10 +194,10 @@ def _write_parts(
     todo = [number for number in mine if not finished_part(parts.folder, number)]
     if len(todo) < len(mine):
         say(f"Resuming: {len(mine) - len(todo)} of {len(mine)} shards are already built")
-    with Bar("Sharding", sum(len(order[number::count]) for number in todo)) as bar:
+    with Bar("Sharding", sum(int(bundles.sizes(order[n::count]).sum()) for n in todo)) as bar:
         for number in todo:
             noise_quota = len(range(number, plan["noise_patches_limit"], count))
-            write_part(parts.folder, number, bar.count(cut_all(order[number::count])), noise_quota)
+            write_part(parts.folder, number, job.in_bundles(order[number::count], bar), noise_quota)
     return count
 
 

@@ -36,10 +36,10 @@ def merge_parts(
             with open(part_file(folder, number, kind), "rb") as file:
                 shutil.copyfileobj(file, target)
 
-    recordings = totals["recordings"] + totals["noise_recordings"]
+    used = sum(part_file(folder, n, "identities").stat().st_size for n in range(len(parts))) // 16
     for name, dtype, shape in (
         (layout.INDEX_NAME, layout.SAMPLE, (totals["samples"],)),
-        (layout.IDENTITIES_NAME, np.dtype("<u8"), (recordings, 2)),
+        (layout.IDENTITIES_NAME, np.dtype("<u8"), (used, 2)),
         (layout.NOISE_NAME, np.dtype("u1"), (totals["noise_patches"], SIZE, SIZE)),
     ):
         with atomic_write(folder / name) as file:
@@ -52,7 +52,7 @@ def merge_parts(
             with open(part_file(folder, number, "skipped"), "rb") as file:
                 for path, cause in Ledger(file):
                     job.ledger.add(path, cause)
-        job.used = recordings
+        job.used = used
         job.check_some_used()
     totals["skipped"] = job.skipped
     write_versioned(

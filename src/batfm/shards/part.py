@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
@@ -22,6 +22,20 @@ from batfm.taxa.codes import is_noise
 _SAMPLE_KEYS = ("path", "label", "site", "device", "group", "time")
 
 
+class Cut(NamedTuple):
+    position: int  # among the inputs
+    entry: Entry
+    patches: Patches | BadRecording
+
+
+class _Sample(NamedTuple):
+    position: int
+    entry: Entry
+    score: float
+    column: int
+    pixels: np.ndarray
+
+
 def part_file(folder: Path, number: int, kind: str) -> Path:
     return folder / PARTS_FOLDER / f"{number:06d}.{kind}"
 
@@ -36,12 +50,12 @@ def finished_part(folder: Path, number: int) -> dict[str, Any]:
 
 
 def write_part(
-    folder: Path,
-    number: int,
-    recordings: Iterable[tuple[int, Entry, Patches | BadRecording]],
-    noise_quota: int,
+    folder: Path, number: int, bundles: Iterable[tuple[int, list[Cut]]], noise_quota: int
 ) -> None:
-    """Recordings come in random order, so the first `noise_quota` backgrounds are a fair draw."""
+    """Each bundle comes with the number of its recording.
+
+    They come in random order, so the first `noise_quota` backgrounds are a fair draw.
+    """
     counts = dict.fromkeys(("samples", "recordings", "noise_recordings", "noise_patches"), 0)
     with ExitStack() as stack:
         index, identities, noise, skipped = (
@@ -50,33 +64,35 @@ def write_part(
         )
         tar = TarWriter(stack.enter_context(atomic_write(folder / shard_name(number))))
         ledger = Ledger(skipped)
-        for position, entry, patches in recordings:
-            if isinstance(patches, BadRecording):
-                ledger.add(entry.path, patches)
-                continue
-            identities.write(np.array(patches.identity, "<u8").tobytes())
-            backgrounds = patches.quiet
-            if is_noise(entry.get("label")):
-                backgrounds = [*patches.pixels[:4], *backgrounds]
-                counts["noise_recordings"] += 1
-            else:
-                index.write(_add_samples(tar, number, position, entry, patches).tobytes())
-                counts["samples"] += len(patches.pixels)
-                counts["recordings"] += 1
-            for patch in backgrounds[: noise_quota - counts["noise_patches"]]:
-                noise.write(patch.tobytes())
-                counts["noise_patches"] += 1
+        for recording, cuts in bundles:
+            samples, is_noisy = list[_Sample](), False
+            for position, entry, patches in cuts:
+                if isinstance(patches, BadRecording):
+                    ledger.add(entry.path, patches)
+                    continue
+                identities.write(np.array(patches.identity, "<u8").tobytes())
+                backgrounds = patches.quiet
+                if is_noise(entry.get("label")):
+                    backgrounds, is_noisy = [*patches.pixels[:4], *backgrounds], True
+                else:
+                    each = zip(patches.scores, patches.columns, patches.pixels, strict=True)
+                    samples += [_Sample(position, entry, *patch) for patch in each]
+                for patch in backgrounds[: noise_quota - counts["noise_patches"]]:
+                    noise.write(patch.tobytes())
+                    counts["noise_patches"] += 1
+            index.write(_add_samples(tar, number, recording, samples).tobytes())
+            counts["samples"] += len(samples)
+            if (samples or is_noisy) and cuts[0].position == recording:  # its first bundle
+                counts["recordings" if samples else "noise_recordings"] += 1
         facts = {**counts, "skipped": ledger.count, "first": ledger.first, "tar": tar.finish()}
     write_json(part_file(folder, number, "json"), facts)
 
 
-def _add_samples(
-    tar: TarWriter, number: int, position: int, entry: Entry, patches: Patches
-) -> np.ndarray:
-    shared = {key: entry.get(key) for key in _SAMPLE_KEYS if entry.get(key) is not None}
-    rows = np.empty(len(patches.pixels), SAMPLE)
-    for n, (patch, column) in enumerate(zip(patches.pixels, patches.columns, strict=True)):
-        fields = {**shared, "recording": position, "patch": n, "column": column}
-        offset = tar.add(f"{position:09d}_{n:03d}", patch, fields)
-        rows[n] = offset, number, crc32(patch), position, n, len(rows)
+def _add_samples(tar: TarWriter, number: int, recording: int, samples: list[_Sample]) -> np.ndarray:
+    rows = np.empty(len(samples), SAMPLE)
+    for n, sample in enumerate(sorted(samples, key=lambda sample: -sample.score)):
+        known = {key: value for key in _SAMPLE_KEYS if (value := sample.entry.get(key)) is not None}
+        fields = {**known, "recording": recording, "patch": n, "column": sample.column}
+        offset = tar.add(f"{sample.position:09d}_{n:03d}", sample.pixels, fields)
+        rows[n] = offset, number, crc32(sample.pixels), recording, n, len(rows)
     return rows

@@ -45,6 +45,21 @@ class Grid(Section):
         )
 
 
+class Look(Section):
+    """How another tool drew its spectrograms. Whatever is `auto` is inferred for each image."""
+
+    plot: Annotated[str, Field(pattern=r"^(auto|whole|\d+:\d+:\d+:\d+)$")] = "auto"
+    """`whole`, or the plot's edges in pixels as LEFT:TOP:RIGHT:BOTTOM."""
+    colours: str = "auto"
+    """The name of a colour map, or `grey` to go by brightness."""
+    calls: Literal["auto", "light", "dark"] = "auto"
+    """`light` calls lie at the high end of the colour map, and `dark` ones at the low end."""
+    values: Literal["auto", "db", "amplitude", "power"] = "auto"
+    """What 16-bit and float values are. `db` stands for any logarithmic scale."""
+    top: Literal["high", "low"] = "high"
+    """Which frequencies the first row holds."""
+
+
 class ImageScale(Section):
     """Images from another tool, whose times and frequencies are unknown."""
 
@@ -53,7 +68,9 @@ class ImageScale(Section):
     high: float | None = None
     """16-bit and float values from `low` to `high` map to 0–255. None for an 8-bit corpus."""
     dark_calls: bool = False
-    """Calls are darker than the background, as in print."""
+    """The patches have dark calls. Only stored shards and models say so: new ones are inverted."""
+    look: Look = Look(plot="whole", colours="grey", calls="light", values="db")
+    """By default nothing is undone, which is how shards and models that state no look were made."""
 
     def __str__(self) -> str:
         levels = "8 bits" if self.low is None else f"values from {self.low:g} to {self.high:g}"
@@ -80,3 +97,8 @@ def chosen_grid(choice: Grid | str) -> Grid:
 
 def parse_grid(stored: dict[str, Any]) -> AnyGrid:
     return validate(ImageScale, stored) if stored.get("kind") == "image" else validate(Grid, stored)
+
+
+def same_pixels(first: AnyGrid, second: AnyGrid) -> bool:
+    """Whether patches on one can stand beside those on the other. A look is undone by then."""
+    return first.model_dump(exclude={"look"}) == second.model_dump(exclude={"look"})

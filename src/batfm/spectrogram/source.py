@@ -18,7 +18,7 @@ from batfm.manifests.inputs import is_image
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
-from batfm.spectrogram.image_source import open_image
+from batfm.spectrogram.images.drawing import open_image
 from batfm.spectrogram.transform import transform
 
 _PLACE_AND_TIME = ("site", "grts_id", "device", "time", "lat", "lon", "source_path")
@@ -79,7 +79,7 @@ def open_source(entry: Entry, grid: AnyGrid = BATS, header_only: bool = False) -
     """Any failure to read, inside the block too, is a `BadRecording`."""
     name = os.path.basename(entry.path)
     if is_image(entry.path):
-        with open_image(entry, header_only) as (header, image):
+        with open_image(entry, grid, header_only) as (header, image):
             source = Source(grid, header, image)
             yield source.part(*entry.span_s) if entry.span_s else source
         return

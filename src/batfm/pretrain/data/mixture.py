@@ -9,7 +9,7 @@ from batfm.errors import BatfmError
 from batfm.shards.index import IDENTITIES_NAME, ShardSet
 from batfm.shards.order import sample_order
 from batfm.shards.reader import ShardReader
-from batfm.spectrogram.grid import AnyGrid, Grid
+from batfm.spectrogram.grid import AnyGrid, Grid, same_pixels
 from batfm.storage.paths import is_s3
 
 
@@ -104,7 +104,7 @@ class Mixture:
 
 
 def check_grid(shards: ShardSet, grid: AnyGrid) -> None:
-    if shards.grid != grid:
+    if not same_pixels(shards.grid, grid):
         hint = "" if isinstance(grid, Grid) else "; shard it with --like TRAIN_SHARDS"
         raise BatfmError(
             f"grid mismatch: {shards.location} has ({shards.grid}), but the training shards have "

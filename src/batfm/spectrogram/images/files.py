@@ -1,17 +1,18 @@
-"""Spectrograms stored as images: batfm's own, which carry their grid, and other tools'."""
+"""Write batfm's own images, and decode any."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BadRecording, BatfmError, Unreachable, check_version
-from batfm.spectrogram.grid import SIZE, AnyGrid, Grid, ImageScale, parse_grid
+from batfm.spectrogram.grid import SIZE, AnyGrid, parse_grid
 from batfm.storage.atomic import atomic_write
 from batfm.storage.outputs import move_aside
 
@@ -45,7 +46,8 @@ class StoredImage:
     """An open image file. Its pixels are decoded only when asked for."""
 
     def __init__(self, file: BinaryIO, is_array: bool) -> None:
-        self._file = file
+        self._file, self.size_bytes = file, file.seek(0, 2)
+        file.seek(0)
         self._image = None if is_array else Image.open(file, formats=("PNG", "JPEG"))
         self.grid: AnyGrid | None = None  # only what `write_image` made has one
         if self._image and _PNG_KEY in self._image.info:
@@ -53,67 +55,75 @@ class StoredImage:
             check_version("the image", stored.pop("format_version", None), IMAGE_VERSION)
             self.grid = parse_grid(stored)
 
-    def on_grid(self, grid: AnyGrid) -> np.ndarray:
-        """(SIZE, columns) uint8, if the image is of the kind that `grid` describes."""
-        own = self.grid or ImageScale()
-        if own.kind != grid.kind or (isinstance(own, Grid) and own != grid):
-            has = f"({own})" if isinstance(own, Grid) else "no known grid"
-            raise BadRecording(f"grid mismatch: the image has {has}, but ({grid}) is expected")
-        pixels = self.grey()
-        if isinstance(grid, ImageScale):
-            return _fit_image(pixels, grid)
-        if len(pixels) != SIZE or pixels.dtype != np.uint8:
-            raise BadRecording("the image was edited, and no longer fits the grid that it names")
-        return pixels
+    @property
+    def is_turned(self) -> bool:
+        """Whether its EXIF data says that it is stored rotated or mirrored."""
+        return self._orientation > 1
 
-    def grey(self) -> np.ndarray:
-        """(height, width): uint8 for 8-bit images, else float32 in the file's own units."""
+    @cached_property
+    def _orientation(self) -> int:
+        if not (self._image and "exif" in self._image.info):
+            return 1
         with _decoding():
-            if self._image is None:
+            return int(self._image.getexif().get(ExifTags.Base.Orientation, 1))
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it has more than 8 bits."""
+        if self._image:
+            return self._image.mode.startswith(("I", "F"))
+        return self.pixels.dtype != np.uint8
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Its height and width, upright."""
+        if not self._image:
+            return self.pixels.shape[0], self.pixels.shape[1]
+        return self._image.size if self._orientation > 4 else self._image.size[::-1]
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """Upright: (height, width, 4) uint8 RGBA, or (height, width) uint8 or float32."""
+        with _decoding():
+            if (image := self._image) is None:
                 if self._file.seek(0, 2) > 8 * MAX_PIXELS:
                     raise BadRecording("the array is past the limit of 640 MB; cut it up")
                 self._file.seek(0)
-                return _grey_array(np.load(self._file, allow_pickle=False))
-            _check_size(self._image.height, self._image.width)
-            if self._image.mode.startswith(("I", "F")):
-                return np.asarray(self._image).astype(np.float32)
-            return np.asarray(self._image.convert("L"))
+                return _array_pixels(np.load(self._file, allow_pickle=False))
+            check_size(*self.shape)
+            upright = ImageOps.exif_transpose(image) if self.is_turned else image
+            if self.is_deep:
+                return np.asarray(upright).astype(np.float32)
+            is_as_wanted = image.mode == "RGBA" or (
+                image.mode == "L" and not image.has_transparency_data
+            )
+            return np.asarray(upright if is_as_wanted else upright.convert("RGBA"))
 
 
 def read_image(file: BinaryIO, path: str) -> StoredImage:
-    file.seek(0)
     with _decoding():
         return StoredImage(file, path.lower().endswith(".npy"))
 
 
-def _fit_image(grey: np.ndarray, scale: ImageScale) -> np.ndarray:
-    """Map to uint8 by the corpus's range, and to SIZE rows with time scaled alike."""
-    if grey.dtype != np.uint8:
-        if scale.low is None or scale.high is None:
-            raise BadRecording("a 16-bit or float image, where 8-bit ones are expected")
-        unit = np.clip((grey - scale.low) / (scale.high - scale.low), 0, 1)
-        grey = np.rint(np.nan_to_num(unit) * 255).astype(np.uint8)
-    height, width = grey.shape
-    if height == SIZE:
-        return grey
-    size = (max(1, round(width * SIZE / height)), SIZE)
-    return np.asarray(Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR))
-
-
-def _grey_array(array: np.ndarray) -> np.ndarray:
+def _array_pixels(array: np.ndarray) -> np.ndarray:
     if array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] > 4:
         array = np.moveaxis(array, 0, 2)  # channels first, as torch saves them
-    is_colour = array.ndim == 3 and array.shape[2] in (1, 3, 4)
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    is_colour = array.ndim == 3 and array.shape[2] in (3, 4)
     if not (array.ndim == 2 or is_colour) or array.dtype.kind not in "uif":
         raise BadRecording(f"an array of {array.dtype} with shape {array.shape} is not an image")
-    _check_size(*array.shape[:2])
-    grey = array
-    if is_colour:
-        grey = array[..., 0] if array.shape[2] == 1 else array[..., :3] @ [0.299, 0.587, 0.114]
-    return np.rint(grey).astype(np.uint8) if array.dtype == np.uint8 else grey.astype(np.float32)
+    check_size(*array.shape[:2])
+    if not is_colour:
+        return array if array.dtype == np.uint8 else array.astype(np.float32)
+    if array.dtype != np.uint8:
+        if not (array.min() >= 0 and array.max() <= 1 and np.ptp(array[..., :3], axis=2).any()):
+            return (array[..., :3] @ [0.299, 0.587, 0.114]).astype(np.float32)
+        array = np.rint(array * 255).astype(np.uint8)  # colours as matplotlib and torch hold them
+    return np.asarray(Image.fromarray(array).convert("RGBA"))
 
 
-def _check_size(height: int, width: int) -> None:
+def check_size(height: int, width: int) -> None:
     if not height or not width:
         raise BadRecording("the image has no pixels")
     if max(height * width, width * SIZE * SIZE // height) > MAX_PIXELS:

@@ -1,0 +1,1 @@
+"""Spectrograms stored as images: batfm's own, which carry their grid, and other tools'."""
