@@ -10,7 +10,7 @@ from batfm.errors import BatfmError, did_you_mean
 
 GREY = "grey"
 # Blending and JPEG put colours off their map, and then the likelier map wins a close call.
-_USUAL = ("viridis", "magma", "inferno", "plasma", "hot", "jet", "matlab_jet", "parula", "turbo")
+_USUAL = ("viridis", "magma", "inferno", "plasma", "jet", "matlab_jet", "parula", "turbo", "hot")
 _RARER = (
     *("parula_2014", "cividis", "afmhot", "gist_heat", "bone", "copper", "pink", "cool"),
     *("spring", "summer", "autumn", "winter", "hsv", "coolwarm", "bwr", "seismic", "rainbow"),
@@ -48,8 +48,8 @@ class _Memo:
         return values - 1
 
 
-def identify(pixels: np.ndarray) -> str | None:
-    """The map of an RGBA plot: `GREY` if it has no colour, and None if no known map fits."""
+def identify(pixels: np.ndarray) -> list[str]:
+    """The maps that fit an RGBA plot about equally well, the best first. There may be none."""
     words = pixels.view(np.uint32)[..., 0]
     steps = (max(side // _SAMPLE, 1) for side in words.shape)
     # Calls are too rare to be met by chance, and they tell maps with one background apart.
@@ -60,17 +60,20 @@ def identify(pixels: np.ndarray) -> str | None:
     sample += [words[rows, 2 * columns] for columns in loudest]
     rgb = np.concatenate(sample).view(np.uint8).reshape(-1, 4).T[:3]
     if np.count_nonzero(rgb.max(0) - rgb.min(0) > 6) < 0.03 * rgb.shape[1]:
-        return GREY
+        return [GREY]
     coarse = (rgb >> 2).astype(np.intp)
     keys = np.unique(coarse[0] | coarse[1] << 6 | coarse[2] << 12)
     distances = _distances()(keys).mean(0, dtype=np.float32)
-    best = int((distances * _HANDICAP).argmin())
+    ranks = distances * _HANDICAP
     farthest = _FARTHEST_BLEND if len(keys) > 256 else _FARTHEST  # more than any map has
-    return _NAMES[best] if distances[best] < farthest else None
+    fits = (ranks <= 1.3 * ranks.min() + 1) & (distances < farthest)
+    return [_NAMES[n] for n in ranks.argsort(kind="stable") if fits[n]]
 
 
 def undo(pixels: np.ndarray, name: str | None) -> np.ndarray:
-    """RGBA → uint8 places along the map, or brightness if there is none."""
+    """RGBA → uint8 places along the map, or brightness if there is none. Levels pass through."""
+    if pixels.ndim == 2:
+        return pixels
     if name in (None, GREY):
         return np.asarray(Image.fromarray(pixels).convert("L"))
     return _places(name)(pixels.view(np.uint32)[..., 0] & 0xFFFFFF).astype(np.uint8)

@@ -32,23 +32,36 @@ def read_levels(pixels: np.ndarray, look: Look) -> Reading:
     plot, values = box.cut(pixels) if box else pixels, "db"
     check_size(*plot.shape[:2])
     blank = _blank(plot, pixels[-1, 0] if box else plot[0, 0]) if look.plot != "whole" else None
-    name: str | None = colours.GREY
-    if plot.ndim == 3:
-        name = look.colours if look.colours != "auto" else colours.identify(_drawn(plot, blank))
-        levels = colours.undo(plot, name)
-    elif plot.dtype == np.uint8:
-        levels = plot
-    else:
-        levels, values = _logarithmic(plot, look.values)
-    is_inverted = look.calls == "dark"
+    names: list[str | None] = [colours.GREY]
+    if plot.ndim == 3 and look.colours == "auto":
+        names = [*colours.identify(_drawn(plot, blank))] or [None]
+    elif plot.ndim == 3:
+        names = [look.colours]
+    elif plot.dtype != np.uint8:
+        plot, values = _logarithmic(plot, look.values)
     if look.calls == "auto":
-        limit = _DARK_UNDER.get(name if plot.dtype == np.uint8 else "", _DARK_UNDER_OTHERWISE)
-        is_inverted = lightness(_drawn(levels, blank)) < limit
+        levels, name, is_inverted = _with_polarity(plot, blank, names)
+    else:
+        levels, name, is_inverted = colours.undo(plot, names[0]), names[0], look.calls == "dark"
     if is_inverted:
         levels = ~levels if levels.dtype == np.uint8 else -levels
     if blank is not None:
         levels = np.where(blank, np.uint8(0), levels)
     return Reading(levels[::-1] if look.top == "low" else levels, box, name, is_inverted, values)
+
+
+def _with_polarity(
+    plot: np.ndarray, blank: np.ndarray | None, names: list[str | None]
+) -> tuple[np.ndarray, str | None, bool]:
+    """Maps such as jet and hot share colours in opposite orders. Light calls tell which it is."""
+    tried = []
+    for name in names[:3]:
+        levels = colours.undo(plot, name)
+        if (light := lightness(_drawn(levels, blank))) > 0:
+            return levels, name, False
+        limit = _DARK_UNDER.get(name if plot.dtype == np.uint8 else "", _DARK_UNDER_OTHERWISE)
+        tried.append((levels, name, light < limit))
+    return tried[0]
 
 
 def _box(pixels: np.ndarray, plot: str) -> Box | None:
