@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import subprocess
@@ -10,11 +11,16 @@ import numpy as np
 import onnxruntime
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 import torch
-from helpers import absolute_lines, cli
+from helpers import absolute_lines, chunk, cli, guano_chunk, hiss, tiny, with_tones, write_wav
 
 import batfm
+from batfm.models.card import card_text
+from batfm.models.encoder import ModelConfig
+from batfm.models.loading import baseline
 from batfm.shards.reader import ShardReader
+from batfm.spectrogram.grid import ImageScale
 
 PLAIN_TIMM = """import sys, timm, torch
 from safetensors.torch import load_file
@@ -24,6 +30,10 @@ by_hand.load_state_dict(load_file(sys.argv[1] + "/model.safetensors"))
 x = torch.linspace(0, 8, 56 * 56).view(1, 1, 56, 56)
 assert torch.equal(by_folder(x), by_hand(x)) and "batfm" not in sys.modules
 print(by_hand(x)[0].tolist())"""
+WITHOUT_BATFM = """import runpy, sys
+sys.modules |= dict.fromkeys(["batfm", "torch", "pydantic", "PIL"])  # importing these now fails
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")"""
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +60,87 @@ def test_onnx_and_safetensors_give_the_runs_outputs(run, exported, shards, surve
 def test_a_plain_torchvision_backbone_exports_too(shards, tmp_path):
     model = "random:shufflenet_v2_x0_5"
     assert_onnx_agrees(batfm.export(model, tmp_path), tmp_path, shards)
+    assert_script_agrees(tmp_path, [write_wav(tmp_path / "a.wav")])
+
+
+def assert_script_agrees(folder, paths):
+    """A last file that is empty must be named, and stop nothing."""
+    (empty := paths[0].with_name("empty.wav")).touch()
+    arguments = [folder / "embed.py", *paths, empty, "--time-expansion", "10"]
+    shown = subprocess.run(
+        [sys.executable, "-I", "-B", "-c", WITHOUT_BATFM, *arguments],
+        capture_output=True,
+        text=True,
+    )
+    assert shown.returncode == 1 and f"Skipped {empty}" in shown.stderr, shown.stderr
+    found = np.array([row[1:] for row in csv.reader(shown.stdout.splitlines())][1:], float)
+    encoder = batfm.load(folder, accelerator="cpu", precision="fp32")
+    expected = encoder.embed(paths, time_expansion=10)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
+
+
+def test_the_script_gives_batfms_embedding_without_batfm(exported, survey, tmp_path):
+    calls = with_tones(hiss(0.5), [0.1, 0.3])
+    soundfile.write(stereo := tmp_path / "stereo.flac", np.stack([0 * calls, calls], 1), 256_000)
+    paths = [
+        write_wav(tmp_path / "slow.wav", calls, rate=25_600),
+        write_wav(tmp_path / "guano.wav", calls, rate=12_800, after=guano_chunk("TE: 20")),
+        write_wav(tmp_path / "edited.wav", calls, length=0, after=chunk(b"RIFF", b"x" * 9)),
+        write_wav(tmp_path / "long.wav", with_tones(hiss(10.5), np.arange(0.1, 10.4, 0.4))),
+        write_wav(tmp_path / "short.wav", calls[25_000:29_000], rate=384_002),
+        write_wav(tmp_path / "quiet.wav", hiss(0.3)),
+        stereo,
+    ]
+    assert_script_agrees(exported, paths + [x["path"] for x in absolute_lines(survey)[:12]])
+
+
+def test_an_export_over_an_edited_card_leaves_no_word_of_the_old_weights(run, exported, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "model")
+    card, licence = folder / "README.md", "\n## Licence\n\nCC BY 4.0\n"
+    card.write_text(edited := card.read_text().replace("tags:", "license: cc\ntags:") + licence)
+    for _ in range(2):
+        batfm.export(baseline(ModelConfig(backbone="test_resnet"), ImageScale()), folder)
+        text = card.read_text()
+        assert "license: cc" in text and licence in text and "no script can give it a WAV" in text
+        assert "MoCo" not in text and "This encoder" not in text and not list(folder.glob("*.py"))
+    assert (folder / "README.md.original").read_text() == edited
+
+
+def claims(model):
+    """Whether its card states a training, and scores."""
+    card = card_text(batfm.load(model), {"model_id": "", "weights_sha256": ""}, (1, 56, 56), True)
+    return "## Training" in card, "## Evaluation" in card
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: next(x.parameters()).data.mul_(1.01),
+        lambda x: x.train()(torch.rand(2, 1, 224, 224) * 255),  # which moves BatchNorm's statistics
+        lambda x: x.load_state_dict(baseline(x.config).state_dict()),
+        lambda x: setattr(x, "grid", batfm.Grid(hop_s=0.001)),
+    ],
+)
+def test_a_card_says_nothing_of_the_weights_that_an_encoder_once_had(run, change):
+    encoder = batfm.load(run, accelerator="cpu")
+    assert claims(encoder) == (True, True)
+    change(encoder)
+    assert claims(encoder) == (False, False)
+
+
+def test_a_card_says_nothing_of_the_run_around_other_weights(run, shards, tmp_path):
+    copied = batfm.Run(shutil.copytree(run, tmp_path / "copied"))
+    assert claims(copied) == (True, True)
+    stored = torch.load(copied.checkpoint, weights_only=True)
+    stored["state_dict"]["encoder.backbone.bn1.bias"] += 1
+    torch.save(stored, copied.checkpoint)
+    assert claims(copied) == (False, False)
+    other = batfm.train(
+        "laptop", *tiny(shards, tmp_path / "other"), "trainer.max_steps=1", "seed=7"
+    )
+    assert claims(other) == (True, False)
+    shutil.copy(other.checkpoint, copied.checkpoint)
+    assert claims(copied) == (False, False)
 
 
 def test_the_weights_load_in_timm_without_batfm(run, exported):

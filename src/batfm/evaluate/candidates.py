@@ -57,7 +57,7 @@ def open_models(
                 else:
                     assert isinstance(model, nn.Module)
                     built = ForeignNetwork.of_module(model, given, device, precision)
-            found[name] = OtherNetwork(name, built, given.images, probed)
+                found[name] = OtherNetwork(name, built, given.images, probed)
         elif isinstance(model, str) and model.lower().endswith(TABLE_SUFFIXES):
             found[name] = OtherTable(name, Path(model), probed)
         else:

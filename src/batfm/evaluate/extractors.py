@@ -4,7 +4,6 @@ Each gives features of the `entries` that it is asked for, sends those that it h
 job's ledger, and says in `about` what it took.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,6 +30,7 @@ from batfm.progress import count_of, say
 
 UNREADABLE = "unreadable"
 _EXAMPLES = 5
+_COMPARED_BYTES = 16 << 20
 
 
 class OwnModel:
@@ -65,7 +65,9 @@ class OtherNetwork:
     ) -> None:
         self.name, self._network, self._images = name, network, images and Inputs(images)
         self.lacking = f"no image for {name}" if images else UNREADABLE
-        self.about = {"kind": "network", **network.about, "dimensions": network.dimensions}
+        network.try_on(self._images or probed.entries)
+        self.about = {"kind": "network", **network.about, "input": str(network.prepare)}
+        self.about["dimensions"] = network.dimensions
         self.about["taken"] = taken = [f"{self.about['network']}; {self.about['input']}."]
         if "prefix" in self.about:
             unused = ", ".join(f"{k} ({n})" for k, n in self.about["unused_tensors"].items())
@@ -137,7 +139,7 @@ def _means(
     noun: str,
 ) -> Results[Embedding]:
     """Each recording's mean over its rows. What has no partner, on either side, is reported."""
-    is_whole, means, used, empty = np.isfinite(vectors).all(1), {}, set(), set()
+    is_whole, means, used, empty = np.isfinite(vectors).all(1), {}, set[int](), set[int]()
     for entry in entries:
         rows = matches.rows_of.get(entry.path, [])
         empty.update(row for row in rows if not is_whole[row])
@@ -172,7 +174,7 @@ def _content_hashes(means: dict[str, np.ndarray]) -> dict[str, int]:
 
     def content(path: str) -> int:
         with open_input(path, whole=True) as file:
-            return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])  # type: ignore[arg-type]
+            return short_hash(file.read(_COMPARED_BYTES))
 
     suspects = [path for paths in alike.values() if len(paths) > 1 for path in paths]
     return {path: x for path, x in map_recordings(content, suspects) if isinstance(x, int)}

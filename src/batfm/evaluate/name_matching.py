@@ -65,8 +65,8 @@ class NameMatcher:
         for finder, lines_of in self._finders:
             # A pulse's row says nothing of the other pulses of its recording.
             for spelling in filter(None, (name, whole if lines_of is self._own else None)):
-                found = [x for x in finder.find(spelling, where) if self._may_be(spelling, x)]
-                if found:
+                named = _found(finder, spelling, where)
+                if found := [path for path in named if self._may_be(spelling, path)]:
                     return spelling, [path for x in found for path in lines_of[x]]
         return name, []
 
@@ -74,6 +74,15 @@ class NameMatcher:
         """Not if the name is in another of the manifest's folders, as another site's is."""
         theirs, ours = _folders(name)[:1], _folders(path)[:1]
         return not ours or theirs == ours or self._folders.isdisjoint(theirs)
+
+
+def _found(finder: PathFinder, name: str, where: str) -> list[str]:
+    try:
+        return finder.find(name, where)
+    except BatfmError:
+        if _folders(name):  # it has several namesakes, and is in the folder of none
+            return []
+        raise
 
 
 def _folders(path: str) -> tuple[str, ...]:

@@ -18,13 +18,10 @@ from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
 from batfm.models.backbones import build_backbone, features
-from batfm.models.front_end import CallFrontEnd, FrontEnd, PlainFrontEnd
+from batfm.models.front_end import WINDOW, CallFrontEnd, FrontEnd, PlainFrontEnd
 from batfm.models.hardware import autocast, resolved_precision
 from batfm.progress import say, track
 from batfm.runs.checkpoint import weights_digest
-from batfm.models.front_end import WINDOW, CallFrontEnd, FrontEnd, PlainFrontEnd
-from batfm.models.hardware import DTYPES, resolved_precision
-from batfm.progress import say, track
 from batfm.spectrogram.grid import SIZE, AnyGrid, same_pixels
 from batfm.spectrogram.infer import infer_grid
 

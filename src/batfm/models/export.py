@@ -47,7 +47,7 @@ def export(model: Model, out: PathLike) -> Path:
     state = encoder.backbone.state_dict()
     weights = save({key: w.contiguous() for key, w in state.items()}, {"format": "pt"})
     onnx = _onnx(encoder)
-    summary = {
+    summary: dict[str, Any] = {
         "format_version": EXPORT_VERSION,
         "batfm_version": version("batfm"),
         "model": encoder.config.model_dump(exclude={"init"}),

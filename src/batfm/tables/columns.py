@@ -75,7 +75,9 @@ def _text(path: Path) -> pa.Table:
     table = pyarrow.csv.read_csv(
         pa.py_buffer(text[opening[first - 1][1] if first else 0 :].encode(errors="replace")),
         pyarrow.csv.ReadOptions(column_names=names, block_size=16 << 20, use_threads=False),
-        pyarrow.csv.ParseOptions(separator, newlines_in_values=True, invalid_row_handler=set_aside),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     if odd_rows:
@@ -96,7 +98,7 @@ def _header(rows: list[list[str]]) -> tuple[int, list[str]] | None:
     """The first row of data, and the titles. Notes above them are narrower than the table."""
     filled = [(n, row) for n, row in enumerate(rows) if any(map(str.strip, row))]
     widths = [len(_without_empty_end(row)) for _, row in filled]
-    if (usual := int(np.median(widths or [0]))) < 2:
+    if len(filled) < 2 or (usual := int(np.median(widths))) < 2:
         return None
     at = next(n for n, width in enumerate(widths) if width >= usual - (usual > 3))
     number, row = filled[at]

@@ -15,8 +15,10 @@ from batfm.models.backbones import TORCHVISION, build_backbone
 from batfm.models.foreign.settings import NetworkSettings
 
 # timm's plain ResNets have torchvision's keys, and compute the same.
-_RESNETS = ("resnet18", "resnet50", "resnet34", "resnet101", "resnet152", "resnext50_32x4d")
-_RESNETS += ("wide_resnet50_2", "resnext101_32x8d", "wide_resnet101_2")
+_RESNETS = (
+    *("resnet18", "resnet50", "resnet34", "resnet101", "resnet152"),
+    *("resnext50_32x4d", "resnext101_32x8d", "wide_resnet50_2", "wide_resnet101_2"),
+)
 _MOBILE = ("mobilenet_v2", "mobilenet_v3_large", "mobilenet_v3_small", "efficientnet_b0")
 _TIMM = ("mobilenetv2_100", "mobilenetv3_large_100", "mobilenetv3_small_100", "efficientnet_b0")
 _TIMM_RESNETS = ("resnet18d", "resnet34d", "resnet50d", "resnet26", "resnet26d", "resnet10t")

@@ -43,14 +43,14 @@ def find_backbone(tensors: Mapping[str, Tensor], stated: NetworkSettings) -> Bac
         if not (first := stem or next(iter(shapes), None)):
             continue
         fitting = []
-        for prefix in _prefixes(within, first):
+        for prefix in _preferred(_prefixes(within, first), wanted):
             if faults := _faults(within, prefix, shapes, stem):
                 cause = f"the nearest is {architecture.name} under {prefix!r}, but {faults[0]}"
                 misfits.append((len(faults), cause))
             else:
                 fitting.append(prefix)
         if fitting:
-            return _loaded(tensors, architecture, _chosen(fitting, wanted), stem)
+            return _loaded(tensors, architecture, _only(fitting), stem)
     cause = min(misfits)[1] if misfits else f"it has {_listed(_parts(within, ''))}"
     raise BatfmError(
         f"found no whole backbone in it: {cause}. Name the network with --network backbone=NAME, "
@@ -82,16 +82,19 @@ def _faults(
     return faults
 
 
-def _chosen(prefixes: list[str], wanted: str | None) -> str:
-    """The one that the gradient trained, before its momentum copies."""
+def _preferred(prefixes: list[str], wanted: str | None) -> list[str]:
+    """Those that the gradient trained. A momentum copy never stands in for a damaged one."""
     if wanted in prefixes:
-        return str(wanted)
-    trained = [prefix for prefix in prefixes if not _COPY.search(prefix)] or prefixes
-    if len(trained) > 1:
+        return [str(wanted)]
+    return [prefix for prefix in prefixes if not _COPY.search(prefix)] or prefixes
+
+
+def _only(prefixes: list[str]) -> str:
+    if len(prefixes) > 1:
         raise BatfmError(
-            f"it holds several backbones ({', '.join(trained)}); pick one with --network prefix=…"
+            f"it holds several backbones ({', '.join(prefixes)}); pick one with --network prefix=…"
         )
-    return trained[0]
+    return prefixes[0]
 
 
 def _loaded(

@@ -1,9 +1,8 @@
 """Another tool's network, as something that the embedder can run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import sha256
 from typing import Any
 from uuid import uuid4
@@ -16,7 +15,7 @@ from batfm.config.class_paths import is_class_path
 from batfm.echolocation.patches import cut_patches, path_hash, short_hash
 from batfm.embedding.batching import Crops
 from batfm.embedding.embedder import Embedder, Embedding
-from batfm.errors import BatfmError
+from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import is_image, open_input
 from batfm.manifests.manifest import Entry
 from batfm.models.foreign.backbone import find_backbone
@@ -43,19 +42,8 @@ class ForeignNetwork:
     device: torch.device
     precision: str
     front_end: PlainFrontEnd = field(default_factory=lambda: PlainFrontEnd(SIZE))
-    dimensions: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.about["input"] = str(self.prepare)
-        try:
-            with self.in_use():
-                self.dimensions = self.frozen()(np.stack([self._blank] * 2)).shape[1]
-        except (RuntimeError, AssertionError, ValueError, TypeError) as error:
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise BatfmError(
-                f"it fails on an input of shape {list(self._blank.shape)} ({cause}); state its "
-                "size or channels with --network"
-            ) from error
+    shape: tuple[int, ...] = ()  # of its input. `try_on` finds this and the next.
+    dimensions: int = 0
 
     @classmethod
     def of_weights(
@@ -67,7 +55,7 @@ class ForeignNetwork:
         about = {"network": architecture.name, "prefix": prefix, "unused_tensors": unused}
         is_own_code = is_class_path(stated.backbone)
         if not is_own_code:
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         return cls(module, prepare, about, not (is_own_code or stated.transform), device, precision)
 
     @classmethod
@@ -82,9 +70,32 @@ class ForeignNetwork:
         prepare = Preparation.of(stated, _channels(module, stated), _own_size(module), {})
         return cls(module, prepare, {"network": name}, False, device, precision)
 
+    def try_on(self, entries: Iterable[Entry]) -> None:
+        """Run it on the first that can be read, which shows its shapes, or that it does not run."""
+        cause = ""
+        for entry in entries:
+            try:
+                (crops,), _ = self._read(entry)
+                break
+            except BadRecording as error:
+                cause = cause or f"{entry.path}: {error}"
+        else:
+            raise BatfmError(f"none of its inputs can be read; {cause}")
+        sample = next(iter(crops.pixels))
+        try:
+            with self.in_use():
+                self.dimensions = self.frozen()(np.stack([sample, sample])).shape[1]
+        except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise BatfmError(
+                f"it fails on an input of shape {list(sample.shape)} ({cause}); state its size or "
+                "channels with --network"
+            ) from error
+        self.shape = sample.shape
+
     @property
     def batch_size(self) -> int:
-        in_cache = max(_PIXELS_IN_CACHE // self._blank[0].size, 1)
+        in_cache = max(_PIXELS_IN_CACHE // (self.shape[1] * self.shape[2]), 1)
         return min(16 * in_cache, 256) if self.device.type == "cuda" else min(in_cache, 64)
 
     @contextmanager
@@ -124,27 +135,24 @@ class ForeignNetwork:
         facts = digest, self.about["network"], self.prepare, arithmetic
         return sha256(repr(facts).encode()).hexdigest()
 
-    @cached_property
-    def _blank(self) -> np.ndarray:
-        return self.prepare(np.zeros((SIZE, SIZE), np.uint8))
-
     def _read(self, entry: Entry) -> tuple[list[Crops], Embedding]:
+        grid: AnyGrid | None = BATS
         if is_image(entry.path):
             with open_input(entry.path, whole=True) as file:
                 stored = read_image(file, entry.path)
-                pixels = None if stored.grid else stored.pixels
-            if pixels is not None:
-                identity = path_hash(entry.path), short_hash(pixels.tobytes())
-                crops = Crops([self._prepared(pixels)], np.ones(1, np.float32))
-                return [crops], Embedding(np.empty(0), np.empty(0), 1, True, identity, {})
-        patches = cut_patches(entry, (is_image(entry.path) and stored.grid) or BATS)
+                if not (grid := stored.grid):  # only batfm's own images have one
+                    identity = path_hash(entry.path), short_hash(stored.pixels.tobytes())
+                    crops = Crops([self._prepared(stored.pixels)], np.ones(1, np.float32))
+                    return [crops], Embedding(np.empty(0), np.empty(0), 1, True, identity, {})
+        patches = cut_patches(entry, grid or BATS)
         # Each is prepared as its batch fills, since a long recording's would take 150 MB at once.
         crops = Crops(map(self._prepared, patches.pixels), self.front_end.shares(patches.scores))
         facts = len(patches.pixels), patches.has_calls, patches.identity
         return [crops], Embedding(np.empty(0), np.empty(0), *facts, {})
 
     def _prepared(self, pixels: np.ndarray) -> np.ndarray:
-        if (found := self.prepare(pixels)).shape != self._blank.shape:
+        found = self.prepare(pixels)
+        if self.shape and found.shape != self.shape:
             raise BatfmError("a network's transform must give every image the same shape")
         return found
 

@@ -13,7 +13,7 @@ from batfm.errors import BatfmError
 from batfm.models.foreign.settings import NetworkSettings, network_settings
 
 # Lightly's transforms use ImageNet's statistics unless they are told otherwise.
-_USUAL = {
+_USUAL: dict[int, dict[str, tuple[float, ...]]] = {
     3: {"size": (224,), "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
     1: {"size": (224,), "mean": (0.449,), "std": (0.226,)},
 }

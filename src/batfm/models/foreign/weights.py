@@ -75,9 +75,10 @@ def _load(path: Path) -> Any:
             if archive.testzip():  # torch ignores the checksums that it writes
                 raise zipfile.BadZipFile
             program = archive.read(next(x for x in archive.namelist() if x.endswith("/data.pkl")))
-        mappings = _mapping_classes(program)
+        kinds: dict[str, Any] = dict.fromkeys(_mapping_classes(program), _InertMapping)
+        kinds["builtins.getattr"] = lambda *_: _Inert  # how a pickle names a method, to call it
         names = get_unsafe_globals_in_checkpoint(path)
-        stand_ins = [(_InertMapping if name in mappings else _Inert, name) for name in names]
+        stand_ins = [(kinds.get(name, _Inert), name) for name in names]
     with safe_globals(stand_ins):
         return torch.load(path, map_location="cpu", weights_only=True)
 
