@@ -3,6 +3,7 @@
 import numpy as np
 
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
+from batfm.spectrogram.medians import median, quantile
 
 CALL_DB = 12.0  # after smoothing, noise alone stays under 10 dB
 # Few bats call under 15 kHz, and crickets, wind and footsteps all do, so a call there needs 20 dB.
@@ -14,13 +15,13 @@ def call_strength(pixels: np.ndarray, grid: AnyGrid) -> np.ndarray:
     """For each column, its strongest smoothed pixel, scaled so that a call is 1 or more."""
     if isinstance(grid, Grid):
         return np.maximum(*band_strengths(pixels, grid))
-    background = np.median(pixels[:, :: pixels.shape[1] // 512 + 1], axis=1, keepdims=True)
+    background = median(pixels[:, :: pixels.shape[1] // 512 + 1])[:, None]
     # A call that fills its row would be that row's background.
     limit = np.maximum if grid.dark_calls else np.minimum
-    level = pixels - np.rint(limit(background, np.median(background))).astype(np.int16)
+    level = pixels - np.rint(limit(background, median(background[:, 0]))).astype(np.int16)
     (peak,) = _box_peaks(-level if grid.dark_calls else level, [0])
     # With no known scale, a call is what stands well clear of the quieter columns' peaks.
-    return (peak / max(1.75 * np.percentile(peak, 10), 9 * 16)).astype(np.float32)
+    return (peak / max(1.75 * float(quantile(peak, 0.1)), 9 * 16)).astype(np.float32)
 
 
 def band_strengths(pixels: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

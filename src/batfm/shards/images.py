@@ -104,8 +104,11 @@ def _see(entry: Entry, grid: AnyGrid) -> _Seen | None:
         if image.stored.grid:
             return None
         patches = patches_of(image.spectrogram(grid), grid, per_segment=1)
-        # A call that fills a narrow image leaves no quiet column to stand out from.
-        has_calls = patches.has_calls or has_light_calls(image.reading.levels)
+        # With no scale, noise can pass for a faint call. A call that fills a narrow image leaves
+        # no quiet column to stand out from.
+        is_strong = patches.has_calls and isinstance(grid, Grid)
+        is_possible = patches.has_calls or image.is_narrow
+        has_calls = is_strong or (is_possible and has_light_calls(image.reading.levels))
         is_expected = image.form.expect_calls and not is_noise(entry.get("label"))
         found = has_calls if is_expected else None
         return _Seen(

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import orjson
+from scipy.ndimage import maximum_filter1d
 
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import open_input
@@ -19,6 +20,7 @@ _COLUMNS_A_FILE = 50_000
 # Its defaults: frames of 512 samples, 16 apart, at 250 kHz, from the tenth bin up.
 _PIXEL_S, _ROW_HZ, _FIRST_BIN, _ROWS = 16 / 250_000, 250_000 / 512, 10, 237
 _CALLS_APART_S = 0.1
+_NARROWEST_PIECE = 31  # columns: it keeps a millisecond on each side of a call
 
 
 @dataclass(frozen=True)
@@ -100,4 +102,7 @@ def _half_row(rows_hz: list[float]) -> float:
 def _seams(levels: np.ndarray) -> list[int]:
     """Its frames overlap so much that two columns differ greatly only where pieces meet."""
     steps = abs(np.diff(levels.astype(np.int16))).mean(0)
-    return (np.flatnonzero(steps > 1.6 * np.median(steps)) + 1).tolist() if steps.size else []
+    for place in range(min(len(steps), 8)):  # a JPEG's blocks make steps of their own
+        steps[place::8] /= max(np.median(steps[place::8]), 1)
+    is_largest = steps == maximum_filter1d(steps, _NARROWEST_PIECE)
+    return (np.flatnonzero(is_largest & (steps > 1.7)) + 1).tolist()

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from propcache import cached_property  # Python 3.11's lets one thread work at a time
 
 from batfm.audio.metadata import describe
 from batfm.errors import BadRecording

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from propcache import cached_property  # Python 3.11's lets one thread work at a time
 from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BadRecording, BatfmError, Unreachable, check_version

@@ -6,7 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
+from batfm.spectrogram.medians import median
+
 _STANDS_OUT = 1.5
+_BEYOND_DOUBT = 0.8
 _NEAR_THE_END = 20  # of the 256 levels
 
 
@@ -20,6 +23,8 @@ def lightness(levels: np.ndarray) -> float:
     reach = float(np.clip(math.log((up + 1) / (down + 1)), -2, 2))
     if levels.dtype == np.uint8 and not _NEAR_THE_END < background < 255 - _NEAR_THE_END:
         return reach + math.copysign(2, 128 - background)  # the noise is cut off
+    if abs(reach) > _BEYOND_DOUBT:
+        return 2 * reach
     edge, step = len(levels) // 16, len(levels) // 32 + 1
     band = levels[edge : len(levels) - edge, :: levels.shape[1] // 2048 + 1]
     above, rows, below = (band[n : len(band) - 2 + n : step].astype(np.float32) for n in range(3))
@@ -27,7 +32,7 @@ def lightness(levels: np.ndarray) -> float:
         return reach
     rows, dips = rows[varies], (2 * rows - above - below)[varies]
     columns = _skew((rows - rows.mean(1, keepdims=True)).mean(0))
-    noise = 0.8 * np.tanh(_median(_skew(rows))) + 0.7 * np.tanh(_skew(dips.ravel()))
+    noise = 0.8 * np.tanh(median(_skew(rows))) + 0.7 * np.tanh(_skew(dips.ravel()))
     return float(reach + np.tanh(columns / 2) - noise)
 
 
@@ -45,14 +50,14 @@ def _reach(levels: np.ndarray) -> tuple[float, float, float]:
     cells = cells[edge : len(cells) - edge]
     # Silence, fades and clicks change whole columns, in either direction.
     columns = cells.mean(0)
-    shift = abs(columns - _median(columns))
-    cells = cells[:, shift <= 4 * _median(shift) + 0.05 * np.ptp(cells)]
-    rows = _median(cells[:, :: cells.shape[1] // 64 + 1])
+    shift = abs(columns - median(columns))
+    cells = cells[:, shift <= 4 * median(shift) + 0.05 * np.ptp(cells)]
+    rows = median(cells[:, :: cells.shape[1] // 64 + 1])
     # A call that fills its row would be that row's background.
     padded = np.concatenate([np.full(4, rows[0]), rows, np.full(4, rows[-1])])
-    rows = _median(sliding_window_view(padded, 9))
+    rows = median(sliding_window_view(padded, 9))
     up, down = (np.sort(x)[-3:].mean() for x in (cells.max(1) - rows, rows - cells.min(1)))
-    return max(float(up), 0), max(float(down), 0), float(_median(rows))
+    return max(float(up), 0), max(float(down), 0), float(median(rows))
 
 
 def _skew(values: np.ndarray) -> np.ndarray:
@@ -60,8 +65,3 @@ def _skew(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean(-1, keepdims=True)
     squares = centred * centred
     return (squares * centred).mean(-1) / (squares.mean(-1) + 1) ** 1.5
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    """Along the last axis. NumPy's own takes ten times as long on so few."""
-    return np.sort(values)[..., values.shape[-1] // 2]

@@ -16,6 +16,7 @@ from batfm.spectrogram.transform import _to_pixels, segment_bounds
 MAX_DURATION_S = 3600
 _NOISE_SPREAD_DB = 5.2  # from the median of noise to its 90th percentile, in any spectrogram
 _RANGES_DB, _USUAL_RANGE_DB = (30, 260), 80
+_QUIET_ROWS = 0.25  # the share of rows that are taken to hold noise alone
 _NEPERS = math.log(10) / 10  # of power, in a decibel
 # Each axis as a function of hertz in which its rows are even.
 _AXES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -56,7 +57,7 @@ def on_grid(
         db = _resampled(db, partial(_in_time, span=span, columns=last - first), ratio)
         db = _resampled(db, weights.__matmul__, float(np.median(1 / weights.max(1))) / 1.5)
         if is_level:
-            above = (db - np.median(db)) * (255 / grid.range_db)
+            above = (db - np.quantile(np.median(db, axis=1), _QUIET_ROWS)) * (255 / grid.range_db)
             pixels = np.zeros((SIZE, last - first), np.uint8)
             pixels[SIZE - len(db) :] = np.clip(above[::-1] + 0.5, 0, 255)
         else:
@@ -99,7 +100,7 @@ def _db_per_level(levels: np.ndarray, range_db: float | None) -> float:
     is_noisy = (median > levels.min()) & (ninth > median)  # or else its noise was cut off
     if is_noisy.sum() < len(some) / 4:
         return _USUAL_RANGE_DB / span
-    spread = float(np.median((ninth - median)[is_noisy]))
+    spread = float(np.quantile((ninth - median)[is_noisy], _QUIET_ROWS))
     if not is_8_bit and 0.5 < spread / _NOISE_SPREAD_DB < 2:
         return 1.0  # they are decibels
     return float(np.clip(_NOISE_SPREAD_DB / spread * span, *_RANGES_DB)) / span
