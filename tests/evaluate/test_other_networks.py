@@ -244,6 +244,12 @@ def test_models_side_by_side(run, lab, whistlers, tmp_path):
         batfm.probe(run, whistlers, tmp_path / "out", network="size=64")
 
 
+def test_batfms_own_files_are_never_taken_for_another_tools(run, head, whistlers, tmp_path):
+    assert batfm.probe(run.checkpoint, whistlers, tmp_path, baselines=False)["kind"] == "batfm"
+    with pytest.raises(batfm.BatfmError, match="not a batfm checkpoint"):
+        batfm.probe(head / "head.safetensors", whistlers, tmp_path)
+
+
 def test_a_network_gets_its_own_images_of_the_recordings(whistlers, tmp_path):
     """Here the images hold nothing but the site, so it can name that and not the species."""
     lines = absolute_lines(whistlers)

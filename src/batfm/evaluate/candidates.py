@@ -119,6 +119,8 @@ def _opened(model: nn.Module | str) -> nn.Module | Weights | str:
     path = Path(model)
     if path.name == WEIGHTS_NAME and path.with_name(SUMMARY_NAME).is_file():
         return str(path.parent)
+    if ":" not in model and not path.exists():
+        raise BatfmError(f"{model}: no such model, checkpoint or table")
     if not path.is_file() or path.suffix.lower() in TABLE_SUFFIXES:
         return model
     return model if (weights := read_weights(path)).is_batfms else weights

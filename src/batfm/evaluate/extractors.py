@@ -71,8 +71,8 @@ class OtherNetwork:
         self.about["taken"] = taken = [f"{self.about['network']}; {self.about['input']}."]
         if "prefix" in self.about:
             unused = ", ".join(f"{k} ({n})" for k, n in self.about["unused_tensors"].items())
-            where = f"under {self.about['prefix']}" if self.about["prefix"] else "with no prefix"
-            taken.append(f"Its weights are those {where}; other tensors, not used: {unused or 0}.")
+            where = f"under {self.about['prefix']}*" if self.about["prefix"] else "with no prefix"
+            taken.append(f"Its weights are those {where}. Tensors not used: {unused or 'none'}.")
         if not images and not all(is_image(entry.path) for entry in probed.entries):
             taken.append(
                 "Of audio it gets batfm's spectrograms, which may be unlike those that it was "

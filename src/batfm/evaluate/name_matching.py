@@ -1,8 +1,8 @@
 """Which of a manifest's lines another tool's row, or its image, belongs to."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from batfm.errors import BatfmError
@@ -49,8 +49,7 @@ class NameMatcher:
                 offers[path][_folders(recording)].append(name)
         rows_of, used = {}, set()
         for path, by_folder in offers.items():
-            shared = {folders: _shared(folders, _folders(path)) for folders in by_folder}
-            best = [x for x in by_folder if shared[x] == max(shared.values())]
+            best = _most_alike(list(by_folder), path)
             if len(best) > 1:
                 first, second = (by_folder[folders][0] for folders in best[:2])
                 raise BatfmError(f"{where}: {path} could be {first!r} or {second!r}; remove one")
@@ -87,7 +86,20 @@ def _found(finder: PathFinder, name: str, where: str) -> list[str]:
 
 def _folders(path: str) -> tuple[str, ...]:
     """From the innermost out."""
-    return tuple(x for x in re.split(r"[\\/]", path.casefold())[-2::-1] if x not in ("", "."))
+    return _split(path.replace("\\", "/").rpartition("/")[0])
+
+
+@lru_cache(maxsize=4096)
+def _split(folder: str) -> tuple[str, ...]:
+    return tuple(name for name in folder.casefold().split("/")[::-1] if name not in ("", "."))
+
+
+def _most_alike(rivals: list[tuple[str, ...]], path: str) -> list[tuple[str, ...]]:
+    if len(rivals) == 1:
+        return rivals
+    shared = [_shared(folders, _folders(path)) for folders in rivals]
+    most = max(shared)
+    return [folders for folders, count in zip(rivals, shared, strict=True) if count == most]
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:

@@ -47,7 +47,7 @@ def is_as_trained(contents: dict[str, Any]) -> bool:
 
 def weights_digest(tensors: Iterable[torch.Tensor]) -> str:
     digest = sha256()
-    for tensor in tensors:
+    for tensor in filter(torch.is_tensor, tensors):  # a user's module may store more
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 

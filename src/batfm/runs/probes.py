@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from batfm.errors import BatfmError
+from batfm.progress import say
 from batfm.storage.atomic import PathLike
 from batfm.storage.outputs import WORK_SUFFIX
 from batfm.storage.versioned import read_versioned
@@ -20,22 +21,20 @@ Probes: TypeAlias = PathLike | Result | Iterable[PathLike | Result]
 
 def later_probes(named: Probes, searched: Iterable[PathLike] = ()) -> list[Result]:
     """The `named` ones in their order, then those under the `searched` folders, newest first."""
-    results, seen = [], set[Path]()
-
-    def add(files: list[Path]) -> None:
-        for file in sorted(files, key=lambda file: -file.stat().st_mtime_ns):
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
-                results.append(_read(file))
-
+    results: list[Result] = []
+    seen: set[Path] = set()
     for item in [named] if isinstance(named, str | os.PathLike | Mapping) else named:
         if isinstance(item, Mapping):
             results.append(dict(item))
         elif files := _files_under(item):
-            add(files)
+            results += map(_read, _newest_first(files, seen))
         else:
             raise BatfmError(f"{os.fspath(item)}: holds no {PROBE_NAME}; `batfm probe` writes one")
-    add([file for folder in searched for file in _files_under(folder)])
+    for file in _newest_first([x for folder in searched for x in _files_under(folder)], seen):
+        try:
+            results.append(_read(file))
+        except BatfmError as error:  # it may be another program's
+            say(f"Passed over {error}")
     return results
 
 
@@ -53,6 +52,13 @@ def _files_under(path: PathLike) -> list[Path]:
         return [Path(path)]
     folders = (here for here, _, names in os.walk(path) if PROBE_NAME in names)
     return [Path(folder, PROBE_NAME) for folder in folders if WORK_SUFFIX not in folder]
+
+
+def _newest_first(files: list[Path], seen: set[Path]) -> list[Path]:
+    """Without those already `seen`, which these then join."""
+    new = {file.resolve(): file for file in files if file.resolve() not in seen}
+    seen.update(new)
+    return sorted(new.values(), key=lambda file: -file.stat().st_mtime_ns)
 
 
 def _read(file: Path) -> Result:

@@ -1,6 +1,6 @@
 """Another tool's network, as something that the embedder can run."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from batfm.config.class_paths import is_class_path
 from batfm.echolocation.patches import cut_patches, path_hash, short_hash
@@ -19,11 +19,18 @@ from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.inputs import is_image, open_input
 from batfm.manifests.manifest import Entry
 from batfm.models.foreign.backbone import find_backbone
+from batfm.models.foreign.modules import (
+    fold_batch_norms,
+    input_channels,
+    input_size,
+    pooled,
+    store_as_computed,
+)
 from batfm.models.foreign.preparation import Preparation
 from batfm.models.foreign.settings import NetworkSettings
 from batfm.models.foreign.weights import Weights
 from batfm.models.front_end import PlainFrontEnd
-from batfm.models.hardware import autocast, resolved_precision
+from batfm.models.hardware import DTYPES, autocast, resolved_precision
 from batfm.runs.checkpoint import weights_digest
 from batfm.spectrogram.grid import BATS, SIZE, AnyGrid
 from batfm.spectrogram.images.files import read_image
@@ -41,6 +48,7 @@ class ForeignNetwork:
     is_known: bool  # batfm built it, so that its weights and `about` say all that it computes
     device: torch.device
     precision: str
+    dtype: torch.dtype = torch.float32  # of its input
     front_end: PlainFrontEnd = field(default_factory=lambda: PlainFrontEnd(SIZE))
     shape: tuple[int, ...] = ()  # of its input. `try_on` finds this and the next.
     dimensions: int = 0
@@ -50,12 +58,14 @@ class ForeignNetwork:
         cls, weights: Weights, stated: NetworkSettings, device: torch.device, precision: str
     ) -> "ForeignNetwork":
         module, architecture, prefix, unused = find_backbone(weights.tensors, stated)
-        size = architecture.size or _own_size(module)
-        prepare = Preparation.of(stated, _channels(module, stated), size, weights.settings)
+        size = architecture.size or input_size(module)
+        prepare = Preparation.of(stated, input_channels(module, stated), size, weights.settings)
         about = {"network": architecture.name, "prefix": prefix, "unused_tensors": unused}
         is_own_code = is_class_path(stated.backbone)
+        if not stated.backbone:
+            fold_batch_norms(module)
         if not is_own_code:
-            module.to(memory_format=torch.channels_last)
+            store_as_computed(module, DTYPES[resolved_precision(precision, device)])
         return cls(module, prepare, about, not (is_own_code or stated.transform), device, precision)
 
     @classmethod
@@ -67,8 +77,9 @@ class ForeignNetwork:
         name = f"the output of {type(module).__name__}"
         if isinstance(getattr(module, "backbone", None), nn.Module):
             name += ", with any head (pass its .backbone to score that)"
-        prepare = Preparation.of(stated, _channels(module, stated), _own_size(module), {})
-        return cls(module, prepare, {"network": name}, False, device, precision)
+        prepare = Preparation.of(stated, input_channels(module, stated), input_size(module), {})
+        dtype = next((x.dtype for x in module.parameters() if x.is_floating_point()), torch.float32)
+        return cls(module, prepare, {"network": name}, False, device, precision, dtype)
 
     def try_on(self, entries: Iterable[Entry]) -> None:
         """Run it on the first that can be read, which shows its shapes, or that it does not run."""
@@ -116,14 +127,13 @@ class ForeignNetwork:
         return Embedder([self], BATS, uses_cache=self.is_known, read=self._read)
 
     def frozen(self) -> Callable[[np.ndarray], np.ndarray]:
-        floats = (x.dtype for x in self.module.parameters() if x.is_floating_point())
-        dtype = next(floats, torch.float32)
+        precision = self.precision if self.dtype == torch.float32 else "fp32"  # which casts nothing
 
         @torch.no_grad()
         def embed(batch: np.ndarray) -> np.ndarray:
-            with autocast(self.precision if dtype == torch.float32 else "fp32", self.device):
-                found = self.module(torch.from_numpy(batch).to(self.device, dtype))
-            return _pooled(found, len(batch)).cpu().numpy()
+            with autocast(precision, self.device):
+                found = self.module(torch.from_numpy(batch).to(self.device, self.dtype))
+            return pooled(found, len(batch)).cpu().numpy()
 
         return embed
 
@@ -155,33 +165,3 @@ class ForeignNetwork:
         if self.shape and found.shape != self.shape:
             raise BatfmError("a network's transform must give every image the same shape")
         return found
-
-
-def _pooled(found: Any, count: int) -> Tensor:
-    """A vector an image, from vectors, maps or tokens, alone or first among several outputs."""
-    if isinstance(found, Mapping):
-        found = [found.get("pooler_output"), *found.values()]
-    if isinstance(found, list | tuple):
-        found = next((item for item in found if isinstance(item, Tensor)), None)
-    if not isinstance(found, Tensor) or found.shape[:1] != (count,) or not 2 <= found.ndim <= 4:
-        raise BatfmError("it must give a vector, tokens or a feature map for each image")
-    found = found.float()
-    if found.ndim == 3:  # (B, tokens, width), or (B, channels, 1) from one-dimensional pooling
-        return found.mean(1 if found.shape[2] > 1 else 2)
-    return found.mean((2, 3)) if found.ndim == 4 else found
-
-
-def _channels(module: nn.Module, stated: NetworkSettings) -> int:
-    first = next((x.weight.shape[1] for x in module.modules() if isinstance(x, nn.Conv2d)), 3)
-    if (channels := stated.channels or first) not in (1, 3):
-        raise BatfmError(f"it takes {channels} channels, and a probe gives 1 or 3")
-    return channels
-
-
-def _own_size(module: nn.Module) -> tuple[int, ...] | None:
-    """Of a timm or torchvision ViT inside it."""
-    for part in module.modules():
-        size = getattr(part, "img_size", None) or getattr(part, "image_size", None)
-        if isinstance(size, int | tuple):
-            return size if isinstance(size, tuple) else (size,)
-    return None

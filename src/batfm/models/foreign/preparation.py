@@ -1,5 +1,6 @@
 """From an image to another tool's network's input, as that tool prepared it."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _SPELLINGS = {
     "mean": ("mean", "norm_mean", "normalize_mean", "image_mean"),
     "std": ("std", "norm_std", "normalize_std", "image_std"),
 }
+_OF_SOMETHING_ELSE = re.compile("noise|blur|init|head|loss|criterion", re.I)
 ASSUMED = "assumed"
 
 
@@ -117,7 +119,7 @@ def _recorded(key: str, hyper_parameters: dict[str, Any]) -> tuple[Any, str]:
     """The value that the hyper-parameters give, if they give just one, and its name there."""
     found = {}
     for name, value in hyper_parameters.items():
-        if name.rpartition(".")[2] in _SPELLINGS[key]:
+        if name.rpartition(".")[2] in _SPELLINGS[key] and not _OF_SOMETHING_ELSE.search(name):
             with suppress(BatfmError):
                 found[getattr(network_settings({key: value}), key)] = f"from {name}"
     return found.popitem() if len(found) == 1 else (None, "")

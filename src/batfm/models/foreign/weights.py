@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
@@ -49,8 +50,10 @@ class _InertMapping:
 
 def read_weights(path: Path) -> Weights:
     try:
-        stored = load_file(path) if path.suffix.lower() == ".safetensors" else _load(path)
-        top = _fields(stored)
+        if path.suffix.lower() == ".safetensors":
+            stored, top = load_file(path), safe_open(path, "pt").metadata() or {}
+        else:
+            top = _fields(stored := _load(path))
         tensors = dict(_tensors(top.get("state_dict", stored), "", set()))
         settings = {k: v for key in _SETTINGS for k, v in _values(top.get(key), key, set())}
     except (BatfmError, OSError):
@@ -63,7 +66,7 @@ def read_weights(path: Path) -> Weights:
     if not tensors:
         raise BatfmError(f"{path}: holds no weights")
     unwrapped = {_WRAPPERS.sub("", key): tensor for key, tensor in tensors.items()}
-    is_batfms = {"format_version", "config", "state_dict"} <= top.keys()
+    is_batfms = {"format_version", "config"} <= top.keys()
     return Weights(unwrapped if len(unwrapped) == len(tensors) else tensors, settings, is_batfms)
 
 
