@@ -32,7 +32,6 @@ def main() -> None:
     parser.add_argument("--recordings", type=Path, help="a folder or manifest; else simulated")
     for peer in ("batdetect2", "batbot", "opensoundscape", "maad"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}")
-    parser.add_argument("--model", help="a trained model, to probe images with")
     parser.add_argument("--aws", default="aws", help="the AWS CLI, to stage beside")
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")
     parser.add_argument("--batch", type=int, help="by default 256 on a GPU, else 64")

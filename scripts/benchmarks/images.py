@@ -1,4 +1,4 @@
-"""The same recordings drawn as labs draw them: how each form probes, and how fast it shards."""
+"""The same recordings drawn as labs draw them: how each form probes."""
 
 import argparse
 import json
@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from benchmarks.data import laptop_model
-from benchmarks.measure import timed_s
 from matplotlib import image
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -20,7 +18,7 @@ from batfm.manifests.manifest import Manifest
 from batfm.spectrogram.images.colours import colours_of
 
 PIXEL_S, ROW_HZ, ROWS, LONGEST_S = 0.0005, 500, 241, 3
-SCALE = {"low_hz": 0, "high_hz": 120_000}
+SCALE = {"high_hz": (ROWS - 0.5) * ROW_HZ}
 _RANGE_DB = 80
 Draw = Callable[[np.ndarray, Path], None]  # of decibels, with the highest frequency on top
 
@@ -92,22 +90,17 @@ def drawn(manifest: Path, form: str, folder: Path) -> Path:
 
 
 def images(options: argparse.Namespace, manifest: Path, work: Path) -> None:
-    """Without a scale, each form is probed with ImageNet's network; with one, with batfm's."""
     target = "genus" if any(entry.get("genus") for entry in Manifest(manifest)) else "label"
-    model = batfm.load(options.model or laptop_model(manifest, work))
+    encoder = batfm.load("imagenet:resnet18")
 
-    def accuracy(encoder: object, listed: Path) -> float:
+    def accuracy(listed: Path) -> str:
         out = work / "probes" / f"{listed.parent.name} {listed.stem}"
         scores = batfm.probe(encoder, listed, out, target=target, baselines=False)
-        return 100 * scores["linear"]["balanced_accuracy"]
+        return f"{100 * scores['balanced_accuracy']:.0f}"
 
-    print(f"\nFrom the audio, the model scores {accuracy(model, manifest):.0f}%")
-    print("\n| form | no scale, % | with its scale, % | images sharded a second |")
-    print("|---|---|---|---|")
+    print(f"\n| balanced accuracy by {target}, % | no scale | with its scale |\n|---|---|---|")
+    print(f"| audio | | {accuracy(manifest)} |")
     for form in FORMS:
         plain = drawn(manifest, form, work / "images")
         scaled = batfm.catalog(plain, plain.with_name("scaled.jsonl"), images=SCALE).out
-        seconds = timed_s(lambda plain=plain: batfm.shard(plain, plain.with_name("shards")))
-        scores = accuracy("imagenet:resnet18", plain), accuracy(model, scaled)
-        rate = len(Manifest(plain)) / seconds
-        print(f"| {form} | {scores[0]:.0f} | {scores[1]:.0f} | {rate:.0f} |", flush=True)
+        print(f"| {form} | {accuracy(plain)} | {accuracy(scaled)} |", flush=True)

@@ -1,15 +1,29 @@
 """`shard` on another tool's images: what it says, when it stops, and pulses of one recording."""
 
+import subprocess
+
 import numpy as np
+import psutil
 import pytest
 import torch
 from figures import calls, decibels, draw, grey
-from helpers import cli, entry, folder_bytes, hiss, method_of, read_lines, write_lines
+from helpers import (
+    BATFM,
+    cli,
+    entry,
+    folder_bytes,
+    hiss,
+    method_of,
+    read_lines,
+    wait_for,
+    write_lines,
+)
 from lightly.loss import NTXentLoss
 from PIL import Image
 
 import batfm
 from batfm.manifests.groups import group_of
+from batfm.shards.cutting import MANY_IMAGES
 from batfm.shards.reader import ShardReader
 
 
@@ -115,3 +129,38 @@ def test_simclr_is_lightlys_loss_without_a_recordings_own_negatives(pulses, tmp_
     assert loss(torch.arange(len(recordings))) == pytest.approx(lightly, rel=1e-5)
     assert loss(recordings) < lightly - 0.01
     assert loss(torch.zeros_like(recordings)) == 0
+
+
+@pytest.fixture(scope="module")
+def many(pulses, tmp_path_factory):
+    """A manifest that is long enough for processes, with a damaged, a missing and a large file."""
+    folder = tmp_path_factory.mktemp("many")
+    (folder / "damaged.png").write_bytes(b"\x89PNG")
+    np.save(folder / "large.npy", np.tile(grey(decibels(calls())), 3))
+    names = [*map(str, sorted(pulses.iterdir())), "damaged.png", "missing.png"]
+    paths = ["large.npy", *(names[n % len(names)] for n in range(MANY_IMAGES))]
+    return write_lines(folder / "m.jsonl", [{"path": path} for path in paths])
+
+
+def test_processes_give_the_bytes_that_one_thread_does(many, tmp_path):
+    alone = batfm.shard(many, tmp_path / "alone", workers=1)
+    assert alone.summary["skipped"] == 2 * (MANY_IMAGES // 34)
+    assert batfm.shard(many, tmp_path / "several", workers=2).summary == alone.summary
+
+
+def test_a_killed_job_leaves_no_process_behind(many, tmp_path):
+    with subprocess.Popen([*BATFM, "shard", many, "--out", tmp_path, "--workers", "2"]) as job:
+        try:
+            wait_for(lambda: sum(x.stat().st_size for x in tmp_path.glob(".*partial")) > 5e6, job)
+            children = psutil.Process(job.pid).children()
+        finally:
+            job.kill()
+    assert len(children) >= 2
+    wait_for(lambda: all(map(has_ended, children)), timeout_s=15)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

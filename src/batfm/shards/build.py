@@ -1,29 +1,25 @@
 """`shard`: recordings or images → WebDataset tars, their index and the noise bank."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from batfm.config.sections import parse_size
-from batfm.echolocation.patches import PATCHES_PER_SEGMENT, Patches, cut_patches
-from batfm.errors import BadRecording, BatfmError
-from batfm.manifests.inputs import InputPaths, Inputs, reading_threads
+from batfm.echolocation.patches import PATCHES_PER_SEGMENT, Patches
+from batfm.errors import BatfmError
+from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.ledger import NothingUsable
-from batfm.manifests.manifest import Entry
-from batfm.parallel import map_recordings
 from batfm.progress import Bar, count_of, say
 from batfm.shards import index as layout
 from batfm.shards.bundles import Bundles
+from batfm.shards.cutting import Cutting
 from batfm.shards.images import ImageSample
 from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
-from batfm.shards.part import Cut, finished_part, write_part
-from batfm.spectrogram.grid import AnyGrid, Grid, chosen_grid
+from batfm.shards.part import finished_part, write_part
+from batfm.spectrogram.grid import Grid, chosen_grid
 from batfm.spectrogram.images.form import Images, stated_form
 from batfm.spectrogram.infer import infer_grid
 from batfm.storage.atomic import PathLike, write_json
@@ -77,7 +73,7 @@ def shard(
         overwrite: Replace the shards that are in the folder.
         task: `"I/N"` does only task I of N, counted from 0. The call returns None until the last
             task has finished.
-        workers: Threads. By default one a core, and more for S3.
+        workers: Threads, or for many images, processes. By default one a core, and more for S3.
     """
     if patches < 1 or noise_patches < 0 or seed < 0:
         raise BatfmError("shard needs at least one patch a recording, and no negative number")
@@ -106,6 +102,7 @@ def shard(
         "time_expansion": time_expansion,
         "grouping": len(bundles) if len(bundles) < len(inputs) else None,
     }
+    job = Cutting(inputs, bundles, on_grid, plan, workers, sample.has_images)
     is_finished = (folder / SUMMARY_NAME).exists
     with parts.building():
         with parts.alone():
@@ -116,7 +113,6 @@ def shard(
                 if sample.seen:
                     sample.report(folder)
                 write_versioned(folder / _PLAN, plan)
-        job = _Cutting(inputs, bundles, on_grid, plan, reading_threads(inputs, workers))
         count = 0 if is_finished() else _write_parts(parts, job)
         with parts.alone():
             if not is_finished():
@@ -144,38 +140,7 @@ def _bundles(inputs: Inputs, sample: ImageSample) -> Bundles:
     return bundles
 
 
-@dataclass
-class _Cutting:
-    inputs: Inputs
-    bundles: Bundles
-    grid: AnyGrid
-    plan: dict[str, Any]
-    threads: int | None
-    cut_early: dict[int, Patches | BadRecording] = field(default_factory=dict)
-
-    def cut_all(self, positions: np.ndarray) -> Iterator[Cut]:
-        items = zip(positions.tolist(), self.inputs.take(positions), strict=True)
-        results = map_recordings(self._cut, items, self.threads)
-        return (Cut(*item, patches) for item, patches in results)
-
-    def in_bundles(self, bundles: np.ndarray, bar: Bar) -> Iterator[tuple[int, list[Cut]]]:
-        cuts = bar.count(self.cut_all(self.bundles.members(bundles)))
-        for size in self.bundles.sizes(bundles).tolist():
-            bundle = list(islice(cuts, size))
-            yield int(self.bundles.recording_of[bundle[0].position]), bundle
-        next(cuts, None)  # lets the bar count the last one
-
-    def _cut(self, item: tuple[int, Entry]) -> Patches | BadRecording:
-        position, entry = item
-        if position in self.cut_early:
-            return self.cut_early.pop(position)
-        patches = cut_patches(entry, self.grid, self.plan["patches"], bool(self.plan["placement"]))
-        if patches.pixels.min() == patches.pixels.max():
-            raise BadRecording("its spectrogram is blank, as from digital silence")
-        return patches
-
-
-def _write_parts(parts: Parts, job: _Cutting) -> int:
+def _write_parts(parts: Parts, job: Cutting) -> int:
     """Build this task's unfinished shards, and return the number of shards in the set."""
     plan, bundles = job.plan, job.bundles
     order = np.random.default_rng(plan["seed"]).permutation(len(bundles))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -140,12 +140,16 @@ class _Part:
         return _Part(self.whole, self.start_s + start_s, min(self.start_s + end_s, self.end_s))
 
 
+def image_file(file: BinaryIO, entry: Entry, grid: AnyGrid | None) -> ImageFile:
+    return ImageFile(read_image(file, entry.path), entry, form_of(entry, grid))
+
+
 @contextmanager
 def open_image_file(
     entry: Entry, grid: AnyGrid | None, header_only: bool = False
 ) -> Iterator[ImageFile]:
     with open_input(entry.path, whole=not header_only) as file:
-        yield ImageFile(read_image(file, entry.path), entry, form_of(entry, grid))
+        yield image_file(file, entry, grid)
 
 
 @contextmanager
