@@ -165,7 +165,9 @@ class Encoder(nn.Module):
         if self.grid is None:
             self.grid = grid
             self._fit_front_end()
-        elif not same_pixels(self.grid, grid):
+        elif same_pixels(self.grid, grid):
+            self.grid = grid  # from now on, it reads images as these shards did
+        else:
             raise BatfmError(
                 f"grid mismatch: the model has ({self.grid}), but the shards have ({grid})"
             )
