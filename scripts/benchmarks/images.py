@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from matplotlib import image
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -19,6 +20,7 @@ from batfm.spectrogram.images.colours import colours_of
 
 PIXEL_S, ROW_HZ, ROWS, LONGEST_S = 0.0005, 500, 241, 3
 SCALE = {"high_hz": (ROWS - 0.5) * ROW_HZ}
+AUDIO = "audio.wav"
 _RANGE_DB = 80
 Draw = Callable[[np.ndarray, Path], None]  # of decibels, with the highest frequency on top
 
@@ -82,7 +84,10 @@ def drawn(manifest: Path, form: str, folder: Path) -> Path:
         power = spectrogram(samples, rate, "hann", size, size - hop)[2][:ROWS]
         db = 10 * np.log10(np.pad(power, ((0, ROWS - len(power)), (0, 0)))[::-1] + 1e-30)
         path = folder / f"{number}{Path(form).suffix}"
-        FORMS[form](np.maximum(db, db.max() - _RANGE_DB).astype(np.float32), path)
+        if form == AUDIO:
+            soundfile.write(path, samples, round(rate), "FLOAT")
+        else:
+            FORMS[form](np.maximum(db, db.max() - _RANGE_DB).astype(np.float32), path)
         kept = {key: entry.get(key) for key in ("label", "genus", "group", "site")}
         lines.append({"path": path.name, "duration_s": db.shape[1] * hop / rate} | kept)
     (out := folder / "manifest.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines))
@@ -99,7 +104,7 @@ def images(options: argparse.Namespace, manifest: Path, work: Path) -> None:
         return f"{100 * scores['balanced_accuracy']:.0f}"
 
     print(f"\n| balanced accuracy by {target}, % | no scale | with its scale |\n|---|---|---|")
-    print(f"| audio | | {accuracy(manifest)} |")
+    print(f"| audio | | {accuracy(drawn(manifest, AUDIO, work / 'images'))} |")
     for form in FORMS:
         plain = drawn(manifest, form, work / "images")
         scaled = batfm.catalog(plain, plain.with_name("scaled.jsonl"), images=SCALE).out

@@ -10,6 +10,7 @@ from helpers import entry, hiss, picture_of, read_lines, tiny, with_tones, write
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sounds import add_calls
 
 import batfm
 from batfm.echolocation.finder import find_calls
@@ -162,3 +163,16 @@ def test_damaged_batbot_metadata_is_named(tmp_path, text):
     (tmp_path / "a.metadata.json").write_text(text)
     with pytest.raises(BadRecording, match=r"a\.metadata\.json is not batbot's"):
         picture_of(compressed)
+
+
+def test_arrays_that_are_upside_down_stop_the_job_until_their_top_is_stated(tmp_path):
+    samples = hiss(0.4)
+    add_calls(samples, 0.05, 0.35)
+    np.save(tmp_path / "upright.npy", decibels(samples))
+    np.save(tmp_path / "stft.npy", decibels(samples)[::-1])
+    with pytest.raises(batfm.BatfmError, match=r"sweep upward in 1 of 1 images.*top=low"):
+        batfm.shard(tmp_path / "stft.npy", tmp_path / "a", images=SCALE)
+    stated = batfm.shard(tmp_path / "stft.npy", tmp_path / "a", images=SCALE | {"top": "low"})
+    assert (
+        stated.digest == batfm.shard(tmp_path / "upright.npy", tmp_path / "b", images=SCALE).digest
+    )

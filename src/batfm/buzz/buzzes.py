@@ -13,12 +13,13 @@ from batfm.buzz.scorer import Scorer
 from batfm.labels.events import Event, check_threshold
 from batfm.labels.selections import SelectionFiles
 from batfm.manifests.groups import night_of, place_of
-from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.inputs import InputPaths
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import nights_beside
-from batfm.spectrogram.images.form import Images, stated_form
+from batfm.spectrogram.images.declared import declared_inputs
+from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import Segment
 from batfm.storage.atomic import PathLike, atomic_write, output_file
 from batfm.storage.cache import cache_key
@@ -63,7 +64,7 @@ def buzzes(
         workers: Threads. By default one a core, and more for S3.
     """
     check_threshold(threshold)
-    inputs = Inputs(source, time_expansion, images=stated_form(images))
+    inputs = declared_inputs(source, time_expansion, images)
     weights = Scorer.read(scorer)
     path = output_file(out, (".csv",), inputs.named)
     files_path, nights_path = path.with_suffix(".files.csv"), nights_beside(path)

@@ -15,7 +15,8 @@ from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
 from batfm.spectrogram.grid import BATS
-from batfm.spectrogram.images.form import Images, stated_form
+from batfm.spectrogram.images.declared import declared_inputs
+from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.paths import full_path
@@ -50,7 +51,7 @@ def catalog(
         listen: Read all the audio, and add the `sound` key that `sample` balances.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source, time_expansion, images=stated_form(images))
+    inputs = declared_inputs(source, time_expansion, images)
     path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
     job = Job.of_file("catalog", inputs, path, workers=workers)
     table = _read_table(Path(labels), inputs) if labels else {}

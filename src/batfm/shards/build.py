@@ -20,7 +20,8 @@ from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
 from batfm.shards.part import finished_part, write_part
 from batfm.spectrogram.grid import Grid, chosen_grid
-from batfm.spectrogram.images.form import Images, stated_form
+from batfm.spectrogram.images.declared import declared_inputs
+from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.infer import infer_grid
 from batfm.storage.atomic import PathLike, write_json
 from batfm.storage.parts import PARTS_FOLDER, Parts
@@ -83,7 +84,7 @@ def shard(
         )
     parts = Parts(out, task)
     folder = parts.folder
-    inputs = Inputs(source, time_expansion, exclude=out, images=stated_form(images))
+    inputs = declared_inputs(source, time_expansion, images, exclude=out)
     if grid and like:
         raise BatfmError("--grid and --like both name a grid; pass one")
     given = chosen_grid(grid) if grid else ShardSet(like).grid if like else None
