@@ -18,7 +18,7 @@ from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import nights_beside
-from batfm.spectrogram.images.declared import declared_inputs
+from batfm.spectrogram.declared import declared_inputs
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import Segment
 from batfm.storage.atomic import PathLike, atomic_write, output_file

@@ -14,8 +14,8 @@ from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
+from batfm.spectrogram.declared import declared_inputs
 from batfm.spectrogram.grid import BATS
-from batfm.spectrogram.images.declared import declared_inputs
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file

@@ -19,8 +19,8 @@ from batfm.shards.images import ImageSample
 from batfm.shards.index import SHARDS_VERSION, SUMMARY_NAME, ShardSet
 from batfm.shards.merge import merge_parts
 from batfm.shards.part import finished_part, write_part
+from batfm.spectrogram.declared import declared_inputs
 from batfm.spectrogram.grid import Grid, chosen_grid
-from batfm.spectrogram.images.declared import declared_inputs
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.infer import infer_grid
 from batfm.storage.atomic import PathLike, write_json
