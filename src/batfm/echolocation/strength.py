@@ -7,7 +7,7 @@ from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 CALL_DB = 12.0  # after smoothing, noise alone stays under 10 dB
 # Few bats call under 15 kHz, and crickets, wind and footsteps all do, so a call there needs 20 dB.
 LOW_BAND_HZ, _LOW_BAND_WEIGHT = 15_000, 0.6
-_BLOCK_COLUMNS = 512
+_BLOCK_COLUMNS, _SAMPLED_COLUMNS = 512, 307
 
 
 def call_strength(pixels: np.ndarray, grid: AnyGrid) -> np.ndarray:
@@ -25,7 +25,7 @@ def call_strength(pixels: np.ndarray, grid: AnyGrid) -> np.ndarray:
 
 def band_strengths(pixels: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The strength of each column above `LOW_BAND_HZ`, and under it."""
-    high, low = _box_peaks(pixels, [0, SIZE - 2 - low_band_rows(grid)])
+    high, low = _box_peaks_of_ink(pixels, [0, SIZE - 2 - low_band_rows(grid)])
     weight, unit = 1 if grid.is_audible else _LOW_BAND_WEIGHT, 9 * call_level(grid)
     return (high / unit).astype(np.float32), (low * weight / unit).astype(np.float32)
 
@@ -37,6 +37,21 @@ def call_level(grid: Grid) -> float:
 
 def low_band_rows(grid: Grid) -> int:
     return int(np.clip((LOW_BAND_HZ - grid.low_hz) / grid.row_hz, 1, SIZE - 3))
+
+
+def _box_peaks_of_ink(pixels: np.ndarray, first_rows: list[int]) -> np.ndarray:
+    """The same as `_box_peaks`, but quick where most columns are blank, as in a drawing of dots."""
+    sampled = pixels[:, ::_SAMPLED_COLUMNS].any(0)
+    if pixels.dtype != np.uint8 or not pixels.T.flags.c_contiguous or sampled.mean() > 0.5:
+        return _box_peaks(pixels, first_rows)
+    # Eight rows at a time. A blank column stays on each side of the ink, to keep calls apart.
+    inked = np.flatnonzero(pixels.T.view(np.uint64).ravel() != 0) // (SIZE // 8)
+    is_kept = np.zeros(pixels.shape[1] + 2, bool)
+    is_kept[inked + 1] = True
+    kept = np.flatnonzero(is_kept[:-2] | is_kept[1:-1] | is_kept[2:])
+    peaks = np.zeros((len(first_rows), pixels.shape[1]), np.int16)
+    peaks[:, kept] = _box_peaks(pixels.T[kept].T, first_rows)
+    return peaks
 
 
 def _box_peaks(level: np.ndarray, first_rows: list[int]) -> np.ndarray:

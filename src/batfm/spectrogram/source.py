@@ -1,4 +1,4 @@
-"""The one way in for audio and images: an entry → its metadata, and its spectrogram in segments.
+"""The one way in for audio, images and zero-crossing files: an entry → metadata and spectrogram.
 
 Every spectrogram in batfm is uint8 and (SIZE, columns), with the highest frequency on top.
 """
@@ -14,8 +14,9 @@ import numpy as np
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image
+from batfm.manifests.inputs import is_image, is_zero_crossing
 from batfm.manifests.manifest import Entry
+from batfm.spectrogram.dot_source import read_dots
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
 from batfm.spectrogram.image_source import open_image
@@ -82,6 +83,10 @@ def open_source(entry: Entry, grid: AnyGrid = BATS, header_only: bool = False) -
         with open_image(entry, header_only) as (header, image):
             source = Source(grid, header, image)
             yield source.part(*entry.span_s) if entry.span_s else source
+        return
+    if is_zero_crossing(entry.path):
+        source = Source(grid, *read_dots(entry))
+        yield source.part(*entry.span_s) if entry.span_s else source
         return
     if isinstance(grid, Grid) and grid.is_audible and not entry.time_expansion:
         entry = entry._replace(time_expansion=1)  # only for bats is a slow rate suspect

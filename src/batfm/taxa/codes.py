@@ -18,6 +18,7 @@ _SPELLINGS = {
 
 
 _NOT_BATS = ("noise", "nobat", "notbat")
+_ANY_MYOTIS = re.compile(r"myotis|my(o|otis)?[ _]?sp[pe]?\.?")
 
 
 def tidy_label(text: str) -> str:
@@ -53,7 +54,7 @@ def is_unidentified(label: str) -> bool:
 def canonical_names(labels: Iterable[str]) -> dict[str, str]:
     """Map each label to one name for its taxon: the shortest spelling of it among the `labels`.
 
-    MYLU, myoluc and Myotis lucifugus are one taxon. NoBat is NOISE.
+    MYLU, myoluc and Myotis lucifugus are one taxon, and so are Myotis and MYSPP. NoBat is NOISE.
     """
     spellings = sorted(set(labels), key=lambda label: (len(label), label))
     taxa = {label: _taxon(label) for label in spellings}
@@ -72,4 +73,5 @@ def canonical_names(labels: Iterable[str]) -> dict[str, str]:
 def _taxon(label: str) -> str:
     if is_noise(label):
         return NOISE
-    return species_name(label) or " ".join(label.casefold().split())
+    spelling = " ".join(label.casefold().split())
+    return "myotis" if _ANY_MYOTIS.fullmatch(spelling) else species_name(label) or spelling
