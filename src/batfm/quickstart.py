@@ -1,6 +1,8 @@
 """`demo`: the whole path in one call."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,10 @@ from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
 from batfm.evaluate.tasks import probe_set
 from batfm.labels.folds import FOLDS
-from batfm.labels.labelled import TooFewLabels
+from batfm.labels.labelled import TooFewLabels, classes_of
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.ledger import ledger_beside
-from batfm.manifests.manifest import Manifest
+from batfm.manifests.manifest import Entry, Manifest, write_manifest
 from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
@@ -24,7 +26,7 @@ from batfm.storage.outputs import Outputs, owned_file
 from batfm.taxa.codes import is_noise
 
 MAX_RECORDINGS = 1000
-_PRESET = "laptop"
+_PRESET, _MANIFEST = "laptop", "manifest.jsonl"
 
 
 def demo(
@@ -40,7 +42,8 @@ def demo(
 
     Args:
         out: The folder to write.
-        recordings: Your own recordings, in place of simulated ones.
+        recordings: Your own recordings, in place of simulated ones. If the folder holds a
+            `manifest.jsonl`, that lists them.
         labels: A table of their labels, as for `catalog`.
         time_expansion: The factor for files that are too slow for bats and do not state one.
         steps: Training steps.
@@ -57,7 +60,8 @@ def demo(
             "pretraining never saw."
         )
     else:
-        manifest = labelled = _catalog(recordings, folder, labels, time_expansion, notes)
+        listed = Manifest(_catalog(recordings, folder, labels, time_expansion, notes))
+        manifest, labelled = _for_training(listed, folder, notes), _for_probe(listed, folder, notes)
 
     settings: dict[str, Any] = {"out": folder / "run", "trainer.max_steps": steps}
     settings["data.shards"] = shards = folder / "shards"
@@ -81,8 +85,7 @@ def demo(
             "every_epochs": math.ceil(epochs),
         }
     except TooFewLabels as error:
-        notes.append(f"There is no probe. {error}. Pass a table with --labels to get one.")
-        say(notes[-1])
+        _tell(notes, f"There is no probe. {error}. Pass a table with --labels to get one.")
 
     run = train(_PRESET, settings)
     for last in run.read_probes()[-1:]:
@@ -108,17 +111,72 @@ def _catalog(
     time_expansion: float | None,
     notes: list[str],
 ) -> Path:
-    listed = catalog(
-        recordings, folder / "manifest.jsonl", labels=labels, time_expansion=time_expansion
-    )
+    out, own = folder / _MANIFEST, Path(recordings, _MANIFEST)
+    if own.is_file() and own.resolve() != out.resolve():
+        _tell(notes, f"The recordings are those that {own} lists, with its labels and sites.")
+        recordings = own
+    listed = catalog(recordings, out, labels=labels, time_expansion=time_expansion)
     if listed.skipped:
         ledger = ledger_beside(listed.out)
         notes.append(f"{listed.skipped} files were skipped; the causes are in {ledger}.")
-    if listed.recordings <= MAX_RECORDINGS:
-        return listed.out
-    notes.append(f"The demo took an even {MAX_RECORDINGS} of the {listed.recordings} recordings.")
-    say(notes[-1])
-    positions = [n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS)]
+    return listed.out
+
+
+def _for_training(listed: Manifest, folder: Path, notes: list[str]) -> Path:
+    if len(listed) <= MAX_RECORDINGS:
+        return listed.path
+    _tell(notes, f"The demo took an even {MAX_RECORDINGS} of the {len(listed)} recordings.")
     with owned_file("demo", subset := folder / "subset.jsonl") as staged:
-        Manifest(listed.out).copy_lines(positions, subset, staged)
+        listed.copy_lines(_evenly(range(len(listed)), MAX_RECORDINGS), subset, staged)
     return subset
+
+
+def _for_probe(listed: Manifest, folder: Path, notes: list[str]) -> Path:
+    """Labelled recordings, grouped by whole sites if there are enough of those."""
+    entries = list(listed.take(_balanced(classes_of(listed, "label"))))
+    if not entries:
+        return listed.path
+    sites = {str(entry.get("site")) for entry in entries}
+    if _can_hold_out_sites(entries):
+        entries = [e.updated({"group": e.get("group") or e.get("site")}) for e in entries]
+        if len({str(entry.get("group")) for entry in entries}) == len(sites):
+            _tell(notes, f"The probe holds out whole sites, of which there are {len(sites)}.")
+    path = folder / "labelled.jsonl"
+    with owned_file("demo", path) as staged, write_manifest(path, staged) as manifest:
+        for entry in entries:
+            manifest.write(entry)
+    return path
+
+
+def _can_hold_out_sites(entries: list[Entry]) -> bool:
+    """There is a site for each fold, and two classes or more are found at several."""
+    sites_of = defaultdict[str, set[str]](set)
+    for entry, names in zip(entries, classes_of(entries, "label"), strict=True):
+        if entry.get("site") is None:
+            return False
+        for name in names:
+            sites_of[name].add(str(entry.get("site")))
+    is_widespread = [len(sites) > 1 for sites in sites_of.values()]
+    return len(set().union(*sites_of.values())) >= FOLDS and sum(is_widespread) >= 2
+
+
+def _balanced(labels: list[list[str]]) -> list[int]:
+    """Up to `MAX_RECORDINGS` labelled lines: all of a rare class, and equal shares of the rest."""
+    by_class = defaultdict[str, list[int]](list)
+    for position, names in enumerate(labels):
+        if names:
+            by_class[names[0] if len(names) == 1 else "several"].append(position)
+    chosen = list[int]()
+    for done, lines in enumerate(sorted(by_class.values(), key=len)):
+        chosen += _evenly(lines, (MAX_RECORDINGS - len(chosen)) // (len(by_class) - done))
+    return sorted(chosen)
+
+
+def _evenly(positions: Sequence[int], most: int) -> list[int]:
+    count = min(len(positions), most)
+    return [positions[n * len(positions) // count] for n in range(count)]
+
+
+def _tell(notes: list[str], note: str) -> None:
+    notes.append(note)
+    say(note)

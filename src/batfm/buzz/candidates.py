@@ -1,6 +1,6 @@
 """Measure each pulse train, and say in `CUES` how much it behaves like a feeding buzz."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -31,6 +31,8 @@ CUES = {
     "tail": "it is only the dying echo of one call",
     "clicks": "its pulses reach below any bat's",
 }
+# A zero-crossing file holds no loudness, so these cannot count against its trains.
+_UNHEARD_CUES = {"steadiness": 1.0, "presence": 1.0, "shouted": 0.0, "tail": 0.0}
 _MIN_EVIDENCE = 6.0
 _FAINTEST = 13  # a band's level; it is 7 in noise
 _LOW_ROWS = 50  # up to 33 kHz
@@ -51,12 +53,18 @@ class Candidate:
     cues: list[float]
 
 
-def candidates(sound: BandLevels, calls: Calls, offset: int) -> list[Candidate]:
+def candidates(sound: BandLevels, calls: Calls, offset: int, has_loudness: bool) -> list[Candidate]:
     """`offset` is the spectrogram's first column in its recording."""
     trains = [train for train in find_trains(sound) if _evidence(train) > _MIN_EVIDENCE]
     facts = np.array([(*t.pulses[[0, -1]], t.bands[-1], _evidence(t), _pace(t)) for t in trains])
     is_audible = (_quantile(sound.levels[t.bands, t.pulses][-10:]) > _FAINTEST for t in trains)
-    return [_measured(train, sound, calls, facts, offset) for train in compress(trains, is_audible)]
+    found = [_measured(t, sound, calls, facts, offset) for t in compress(trains, is_audible)]
+    return found if has_loudness else list(map(_without_loudness, found))
+
+
+def _without_loudness(candidate: Candidate) -> Candidate:
+    cues = dict(zip(CUES, candidate.cues, strict=True)) | _UNHEARD_CUES
+    return replace(candidate, cues=list(cues.values()))
 
 
 def _evidence(train: Train) -> float:

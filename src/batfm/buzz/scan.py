@@ -56,7 +56,7 @@ def scan(
             passes.add(mine.onsets + segment.offset)
             for group in np.searchsorted(_GROUP_EDGES_HZ, mine.peak_hz).tolist():
                 result.calls_by_group[group] += 1
-            for scored in scored_trains(segment, calls, scorer):
+            for scored in scored_trains(segment, calls, scorer, source.has_loudness):
                 if round(scored.candidate.end_s / BATS.hop_s) in own:
                     result.highest_probability = max(result.highest_probability, scored.probability)
                     if scored.probability >= threshold:
@@ -67,9 +67,13 @@ def scan(
     return result
 
 
-def scored_trains(segment: Segment, calls: Calls, scorer: Scorer) -> list[Scored]:
+def scored_trains(
+    segment: Segment, calls: Calls, scorer: Scorer, has_loudness: bool
+) -> list[Scored]:
     """A train is found in several bands, and the likeliest reading of it stands."""
-    if not (found := candidates(BandLevels.of(segment.pixels), calls, segment.offset)):
+    if not (
+        found := candidates(BandLevels.of(segment.pixels), calls, segment.offset, has_loudness)
+    ):
         return []
     features = scorer.features(found, segment)
     kept: list[Scored] = []

@@ -12,7 +12,6 @@ from batfm.embedding.embedder import Embedder
 from batfm.errors import BadRecording
 from batfm.explorer.chunks import Archive
 from batfm.explorer.egci import egci
-from batfm.manifests.inputs import is_image
 from batfm.manifests.job import Job, Step
 from batfm.manifests.ledger import Results
 from batfm.manifests.manifest import Entry
@@ -56,7 +55,7 @@ class AudioSteps:
         return found
 
     def complexities(self, lag: int) -> np.ndarray:
-        """(chunks, 2): entropy and EGCI. Images and silence have neither."""
+        """(chunks, 2): entropy and EGCI. Silence has neither, nor has a file without audio."""
 
         def measure(entry: Entry) -> list[float | None]:
             with open_source(entry, self.grid) as source:
@@ -71,12 +70,12 @@ class AudioSteps:
     def hits(self, templates: list[Template], threshold: float) -> list[list[Hit]]:
         """Of each recording, whole, so that no call is lost at a chunk's border."""
         entries = self.archive.entries
-        audio = [number for number, entry in enumerate(entries) if not is_image(entry.path)]
+        timed = [number for number, header in enumerate(self.archive.headers) if header.duration_s]
         step = matching_step(templates, threshold, self.grid)
-        results = self.job.attempt(step, [entries[number] for number in audio])
+        results = self.job.attempt(step, [entries[number] for number in timed])
         found: list[list[Hit]] = [[] for _ in entries]
-        for row, (_, hits) in self._good(results, audio):
-            found[audio[row]] = hits
+        for row, (_, hits) in self._good(results, timed):
+            found[timed[row]] = hits
         return found
 
     def _of_chunks(self, results: Results[R]) -> Iterator[tuple[int, R]]:

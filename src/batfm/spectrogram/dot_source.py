@@ -13,14 +13,14 @@ from batfm.audio.anabat_tags import describe_sequence
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import open_input
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.dots import Dots, find_curves
+from batfm.spectrogram.dots import STRAY, Dots, ranges, sort_dots
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
 from batfm.spectrogram.transform import segment_bounds
 
 # The file holds no loudness. But a near bat leaves more dots than a far one, so a curve's level
 # grows with its length, and the best-recorded calls are the strongest, as in audio.
-_FAINTEST_DB, _LOUDEST_DB, _DB_A_DOUBLING = 22.0, 48.0, 3.5
+_FAINTEST_DB, _LOUDEST_DB, _DB_A_DOUBLING = 27.0, 48.0, 3.2
 _STRAY_DB = 7.0  # too faint for any step to take for a call
 # A sweep spreads its energy over many rows, so a call peaks where it is flattest.
 _STEEP_HZ_A_S, _STEEP_DB, _SLOPE_DOTS = 2e6, 6.0, 3
@@ -39,7 +39,7 @@ class _Lines(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Dots:
+class DotDrawing:
     sequence: Sequence
     start_s: float
     end_s: float
@@ -49,7 +49,7 @@ class _Dots:
             raise BadRecording(
                 "this is a zero-crossing file, but the model or shards take images only"
             )
-        return self._segments(find_curves(self.sequence), grid)
+        return self._segments(sort_dots(self.sequence), grid)
 
     def part(self, start_s: float, end_s: float) -> Drawing:
         end_s = min(self.start_s + end_s, self.end_s)
@@ -67,7 +67,7 @@ class _Dots:
             for at in range(begin, stop, _LINES_AT_ONCE):
                 some = slice(at, min(at + _LINES_AT_ONCE, stop))
                 _draw(pixels, places[:, some] - first, rows[:, some], lines.db[some], grid)
-            if not len(dots.firsts):
+            if not len(lines.db):
                 _draw_strays(pixels, dots, self.start_s + first * grid.hop_s, grid)
             yield pixels.T
 
@@ -79,30 +79,24 @@ def read_dots(entry: Entry) -> tuple[Header, Drawing]:
     duration_s = round(sequence.duration_s, 6)
     fields = describe_sequence(sequence.header, os.path.basename(entry.path))
     fields |= {"duration_s": duration_s, "size_bytes": sequence.size_bytes}
-    return Header(fields, duration_s), _Dots(sequence, 0.0, duration_s)
+    return Header(fields, duration_s), DotDrawing(sequence, 0.0, duration_s)
 
 
 def _row_of(hz: np.ndarray, grid: Grid) -> np.ndarray:
     return SIZE - 1 - (hz - grid.low_hz) / grid.row_hz
 
 
-def _ranks(counts: np.ndarray) -> np.ndarray:
-    """0 to count − 1 for each of the `counts`, end to end."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-
-
 def _lines(dots: Dots) -> _Lines:
-    counts = dots.lasts - dots.firsts
-    firsts, lasts = np.repeat(dots.firsts, counts), np.repeat(dots.lasts, counts)
-    starts = firsts + _ranks(counts)
-    lengths_ms = 1000 * (dots.times_s[dots.lasts] - dots.times_s[dots.firsts])
-    db = np.minimum(_FAINTEST_DB + _DB_A_DOUBLING * np.log2(1 + 8 * lengths_ms), _LOUDEST_DB)
+    times_s, hz, calls = (values[dots.calls != STRAY] for values in dots)
+    borders = np.flatnonzero(np.diff(calls, prepend=STRAY, append=STRAY))
+    firsts, lasts = (np.repeat(ends, np.diff(borders)) for ends in (borders[:-1], borders[1:] - 1))
+    lengths_ms, starts = 1000 * (times_s[lasts] - times_s[firsts]), np.arange(len(calls))
+    db = np.minimum(_FAINTEST_DB + _DB_A_DOUBLING * np.log2(1 + 4 * lengths_ms), _LOUDEST_DB)
     before = np.maximum(starts - _SLOPE_DOTS, firsts)
-    after = np.minimum(starts + 1 + _SLOPE_DOTS, lasts)
-    slopes = abs(dots.hz[after] - dots.hz[before]) / (dots.times_s[after] - dots.times_s[before])
-    db = np.repeat(db, counts) - _STEEP_DB * slopes / (slopes + _STEEP_HZ_A_S)
-    ends = np.stack([starts, starts + 1])
-    return _Lines(dots.times_s[ends], dots.hz[ends], db)
+    after = np.minimum(starts + _SLOPE_DOTS, lasts)
+    slopes = abs(hz[after] - hz[before]) / np.maximum(times_s[after] - times_s[before], 1e-6)
+    ends = np.stack([starts, np.minimum(starts + 1, lasts)])
+    return _Lines(times_s[ends], hz[ends], db - _STEEP_DB * slopes / (slopes + _STEEP_HZ_A_S))
 
 
 def _draw(
@@ -113,7 +107,7 @@ def _draw(
     across, down = columns[1] - columns[0], rows[1] - rows[0]
     counts = np.maximum(across, abs(down)).astype(int) + 1
     line = np.repeat(np.arange(len(counts)), counts)
-    along = (_ranks(counts) + 0.5) / counts[line]
+    along = (ranges(np.zeros_like(counts), counts) + 0.5) / counts[line]
     x, x_loss = _blur(columns[0, line] + along * across[line], _COLUMNS, _COLUMN_DB, len(pixels))
     y, y_loss = _blur(rows[0, line] + along * down[line], _ROWS, _ROW_DB, SIZE)
     level = (db[line].astype(np.float32) - x_loss)[:, None] - y_loss  # (3, 5, points)

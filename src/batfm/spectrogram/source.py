@@ -16,7 +16,7 @@ from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import is_image, is_zero_crossing
 from batfm.manifests.manifest import Entry
-from batfm.spectrogram.dot_source import read_dots
+from batfm.spectrogram.dot_source import DotDrawing, read_dots
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
 from batfm.spectrogram.image_source import open_image
@@ -35,7 +35,7 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """An open recording or image, as a spectrogram on `grid`. `open_source` makes one."""
+    """An open file, as a spectrogram on `grid`. `open_source` makes one."""
 
     grid: AnyGrid
     header: Header
@@ -44,6 +44,11 @@ class Source:
     @property
     def is_audio(self) -> bool:
         return isinstance(self._contents, Recording)
+
+    @property
+    def has_loudness(self) -> bool:
+        """The levels in a drawing of zero-crossing dots were never measured."""
+        return not isinstance(self._contents, DotDrawing)
 
     @property
     def recording(self) -> Recording:

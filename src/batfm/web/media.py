@@ -33,14 +33,16 @@ class Media:
 
     def view(self, entry: Entry, page: int) -> dict[str, Any]:
         """Calls and buzzes are spans of columns."""
-        (picture, pages), grid = self._picture(entry, page), self._grid
+        (picture, pages, source), grid = self._picture(entry, page), self._grid
         calls, buzzes = [], []
         if self._given == BATS:
             found, whole = find_calls(picture, grid), Segment(picture, 0, range(picture.shape[1]))
             calls = [self._columns(call.start_s, call.end_s) for call in found.outlined()]
             buzzes = [
                 self._columns(train.start_s, train.end_s)
-                for train, probability, _ in scored_trains(whole, found, Scorer())
+                for train, probability, _ in scored_trains(
+                    whole, found, Scorer(), source.has_loudness
+                )
                 if probability >= 0.5
             ]
         return {
@@ -54,7 +56,7 @@ class Media:
             "band_hz": [grid.low_hz, grid.low_hz + SIZE * grid.row_hz]
             if grid is self._given
             else None,
-            "slowed": None if is_image(entry.path) else self._slowed,
+            "slowed": self._slowed if source.is_audio else None,
         }
 
     def thumbnail(self, entry: Entry) -> bytes:
@@ -62,9 +64,9 @@ class Media:
 
     def sound(self, entry: Entry, page: int) -> bytes:
         """A WAV without the rumble under the grid, at a comfortable loudness."""
-        if is_image(entry.path):
-            raise BadRecording("an image has no sound")
         with self._page(entry, page) as (part, _):
+            if not part.is_audio:
+                raise BadRecording("an image or a zero-crossing file has no sound")
             samples, rate_hz = part.recording.read(), part.header.rate_hz
         size = next_fast_len(len(samples), real=True)
         passed = np.clip(2 * rfftfreq(size, 1 / rate_hz) / max(self._grid.low_hz, 1) - 1, 0, 1)
@@ -79,16 +81,17 @@ class Media:
     def _columns(self, *times_s: float) -> list[int]:
         return [round(time_s / self._grid.hop_s) for time_s in times_s]
 
-    def _picture(self, entry: Entry, page: int) -> tuple[np.ndarray, int]:
-        if is_image(entry.path):
-            with open_source(entry, self._given) as image:
-                return next(image.spectrogram())[:, :_PAGE_COLUMNS], 1
+    def _picture(self, entry: Entry, page: int) -> tuple[np.ndarray, int, Source]:
         with self._page(entry, page) as (part, pages):
-            return next(part.spectrogram()), pages
+            picture = next(part.spectrogram())
+            return picture if part.header.duration_s else picture[:, :_PAGE_COLUMNS], pages, part
 
     @contextmanager
     def _page(self, entry: Entry, page: int) -> Iterator[tuple[Source, int]]:
-        with open_source(entry, self._grid) as source:
+        with open_source(entry, self._given if is_image(entry.path) else self._grid) as source:
+            if not source.header.duration_s:  # an image of unknown scale
+                yield source, 1
+                return
             pages = int(np.ceil(source.header.duration_s / self._page_s))
             if page >= pages:
                 raise BadRecording(f"it has only {pages} pages")

@@ -33,7 +33,7 @@ async def receive(
 ) -> int:
     """Return the recording's id. A file that is refused leaves nothing behind."""
     if not is_media(name := upload_name(name)) or is_image(name):
-        raise BadRecording("only WAV and FLAC recordings can be uploaded")
+        raise BadRecording("only WAV, FLAC and zero-crossing recordings can be uploaded")
     folder, digest = library.workspace / INCOMING / uuid4().hex, blake2b(digest_size=8)
     try:
         with atomic_write(folder / name) as file:
@@ -53,6 +53,7 @@ def _keep(library: Library, path: Path, home: Path, time_expansion: float | None
     rate_hz = read_header(entry, library.extractor.grid).rate_hz
     home.parent.mkdir(parents=True, exist_ok=True)
     path.replace(home)
-    (number,) = library.store.add([(Entry(str(home), {"sample_rate_hz": rate_hz}), None)])
+    fields = {"sample_rate_hz": rate_hz} if rate_hz else {}
+    (number,) = library.store.add([(Entry(str(home), fields), None)])
     library.embed_now(number, again=True)
     return number

@@ -2,7 +2,7 @@
 
 import { $, api, make, number, own, request, t } from "./page.js";
 
-const AUDIO = /\.(wav|wave|flac)$/i;
+const RECORDING = /\.(wav|wave|flac|zc|\d\d#)$/i;
 const LOWEST_BAT_RATE = 96_000, WANTED_RATE = 384_000, LONGEST_S = 60;
 let app, recorder = null;
 
@@ -81,7 +81,7 @@ async function download(form) {
 for (const [button, input] of [["pick-files", "files"], ["pick-folder", "folder-files"]]) {
   $(button).onclick = () => $(input).click();
   $(input).onchange = async () => {
-    await upload([...$(input).files].filter((file) => input === "files" || AUDIO.test(file.name)));
+    await upload([...$(input).files].filter((file) => input === "files" || RECORDING.test(file.name)));
     $(input).value = "";
   };
 }
