@@ -46,7 +46,7 @@ def transform(recording: Recording, grid: Grid) -> Iterator[np.ndarray]:
         # Repeating the edge value, unlike zeros, makes no click when the signal has an offset.
         samples = np.pad(samples, (before, high - low - before - len(samples)), mode="edge")
         level, audible = _magnitudes(sliding_window_view(samples, n_fft), starts - low, bins)
-        yield _to_pixels(level, audible, grid)
+        yield to_pixels(level, audible, grid)
 
 
 @lru_cache(maxsize=32)
@@ -69,7 +69,7 @@ def _magnitudes(
     return level, np.einsum("cr->c", level) > offset * (level.shape[1] * n_fft * 1e-7)
 
 
-def _to_pixels(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray:
+def to_pixels(level: np.ndarray, audible: np.ndarray, grid: Grid) -> np.ndarray:
     columns, rows = level.shape
     pixels = np.zeros((columns, SIZE), np.uint8)
     if (sounding := np.flatnonzero(audible)).size:
