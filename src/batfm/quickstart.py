@@ -1,19 +1,19 @@
 """`demo`: the whole path in one call."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
+from batfm.corpus.subsets import balanced, evenly, grouped_by_site
 from batfm.evaluate.tasks import probe_set
 from batfm.labels.folds import FOLDS
 from batfm.labels.labelled import TooFewLabels, classes_of
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.ledger import ledger_beside
-from batfm.manifests.manifest import Entry, Manifest, write_manifest
+from batfm.manifests.manifest import Manifest, write_manifest
 from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
@@ -61,7 +61,9 @@ def demo(
         )
     else:
         listed = Manifest(_catalog(recordings, folder, labels, time_expansion, notes))
-        manifest, labelled = _for_training(listed, folder, notes), _for_probe(listed, folder, notes)
+        probed = balanced(classes_of(listed, "label"), MAX_RECORDINGS)
+        manifest = _for_training(listed, probed, folder, notes)
+        labelled = _for_probe(listed, probed, folder, notes)
 
     settings: dict[str, Any] = {"out": folder / "run", "trainer.max_steps": steps}
     settings["data.shards"] = shards = folder / "shards"
@@ -111,7 +113,7 @@ def _catalog(
     time_expansion: float | None,
     notes: list[str],
 ) -> Path:
-    out, own = folder / _MANIFEST, Path(recordings, _MANIFEST)
+    out, own = folder / _MANIFEST, _unpacked(Path(recordings)) / _MANIFEST
     if own.is_file() and own.resolve() != out.resolve():
         _tell(notes, f"The recordings are those that {own} lists, with its labels and sites.")
         recordings = own
@@ -122,59 +124,37 @@ def _catalog(
     return listed.out
 
 
-def _for_training(listed: Manifest, folder: Path, notes: list[str]) -> Path:
+def _unpacked(folder: Path) -> Path:
+    """An archive often unpacks to a single folder, which then holds everything."""
+    inside = list(islice(folder.glob("[!.]*"), 2))
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def _for_training(listed: Manifest, probed: list[int], folder: Path, notes: list[str]) -> Path:
+    """Where there are recordings to spare, pretraining sees none of the probe's."""
     if len(listed) <= MAX_RECORDINGS:
         return listed.path
-    _tell(notes, f"The demo took an even {MAX_RECORDINGS} of the {len(listed)} recordings.")
+    others = sorted(set(range(len(listed))) - set(probed))
+    lines = others if len(others) >= MAX_RECORDINGS else range(len(listed))
+    _tell(notes, f"Pretraining takes an even {MAX_RECORDINGS} of the {len(listed)} recordings.")
     with owned_file("demo", subset := folder / "subset.jsonl") as staged:
-        listed.copy_lines(_evenly(range(len(listed)), MAX_RECORDINGS), subset, staged)
+        listed.copy_lines(evenly(lines, MAX_RECORDINGS), subset, staged)
     return subset
 
 
-def _for_probe(listed: Manifest, folder: Path, notes: list[str]) -> Path:
+def _for_probe(listed: Manifest, probed: list[int], folder: Path, notes: list[str]) -> Path:
     """Labelled recordings, grouped by whole sites if there are enough of those."""
-    entries = list(listed.take(_balanced(classes_of(listed, "label"))))
+    entries = list(listed.take(probed))
     if not entries:
         return listed.path
-    sites = {str(entry.get("site")) for entry in entries}
-    if _can_hold_out_sites(entries):
-        entries = [e.updated({"group": e.get("group") or e.get("site")}) for e in entries]
-        if len({str(entry.get("group")) for entry in entries}) == len(sites):
-            _tell(notes, f"The probe holds out whole sites, of which there are {len(sites)}.")
+    if grouped := grouped_by_site(entries):
+        entries, sites = grouped, sorted({str(entry.get("group")) for entry in grouped})
+        _tell(notes, f"The probe holds out whole sites: {len(sites)}, such as {sites[0]}.")
     path = folder / "labelled.jsonl"
     with owned_file("demo", path) as staged, write_manifest(path, staged) as manifest:
         for entry in entries:
             manifest.write(entry)
     return path
-
-
-def _can_hold_out_sites(entries: list[Entry]) -> bool:
-    """There is a site for each fold, and two classes or more are found at several."""
-    sites_of = defaultdict[str, set[str]](set)
-    for entry, names in zip(entries, classes_of(entries, "label"), strict=True):
-        if entry.get("site") is None:
-            return False
-        for name in names:
-            sites_of[name].add(str(entry.get("site")))
-    is_widespread = [len(sites) > 1 for sites in sites_of.values()]
-    return len(set().union(*sites_of.values())) >= FOLDS and sum(is_widespread) >= 2
-
-
-def _balanced(labels: list[list[str]]) -> list[int]:
-    """Up to `MAX_RECORDINGS` labelled lines: all of a rare class, and equal shares of the rest."""
-    by_class = defaultdict[str, list[int]](list)
-    for position, names in enumerate(labels):
-        if names:
-            by_class[names[0] if len(names) == 1 else "several"].append(position)
-    chosen = list[int]()
-    for done, lines in enumerate(sorted(by_class.values(), key=len)):
-        chosen += _evenly(lines, (MAX_RECORDINGS - len(chosen)) // (len(by_class) - done))
-    return sorted(chosen)
-
-
-def _evenly(positions: Sequence[int], most: int) -> list[int]:
-    count = min(len(positions), most)
-    return [positions[n * len(positions) // count] for n in range(count)]
 
 
 def _tell(notes: list[str], note: str) -> None:

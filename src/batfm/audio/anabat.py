@@ -104,7 +104,7 @@ def _code_starts(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     longs = np.flatnonzero((lengths > 1)[data])
     ends = longs + lengths[data[longs]]
     stride = np.append(np.searchsorted(longs, ends), len(longs))
-    chain = np.zeros(1, np.intp)
+    chain: np.ndarray = np.zeros(1, np.intp)
     while chain[-1] < len(longs):
         chain, stride = np.append(chain, stride[chain]), stride[stride]
     chain = chain[chain < len(longs)]
@@ -122,7 +122,7 @@ def _intervals(data: np.ndarray, starts: np.ndarray, kind: int) -> np.ndarray:
     first = data[starts]
     longs = np.flatnonzero(first >= 0x80)
     # The four bytes from each place on, as one big-endian number.
-    words = np.ndarray(len(data), ">u4", data.tobytes() + bytes(3), strides=(1,))
+    words: np.ndarray = np.ndarray(len(data), ">u4", data.tobytes() + bytes(3), strides=(1,))
     word = words[starts[longs]].astype(np.int64)
     if kind == 129:  # 11 bits, and 4 that say how far to shift them
         whole = (word >> 16 & 0x7FF) << (word >> 27 & 0xF)

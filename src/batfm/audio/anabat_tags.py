@@ -12,6 +12,7 @@ from batfm.taxa.codes import best_label
 
 _TAPE, _LOCATION, _SPECIES = slice(0x06, 0x0E), slice(0x16, 0x3E), slice(0x3E, 0x70)
 _ID_CODE, _POSITION = slice(0x12A, 0x130), slice(0x13A, 0x14C)
+_YEARS = range(1990, 2100)  # a clock that was never set gives years such as 2756
 # P7172114.09# is 17 July 2015, 21:14:09. The years count from 1990, as 0 to 9 and then A to Z.
 _SHORT_NAME = re.compile(r"([0-9A-Z])([1-9A-C])(\d\d)(\d\d)(\d\d)\.(\d\d)#", re.I)
 _FEEDING = re.compile(r"\b(feed(ing)?[ _]?buzz(es)?|buzz(es)?|feed(ing)?|forag(ing|e)|fb)\b", re.I)
@@ -23,6 +24,8 @@ _REMARKS = re.compile(
 
 def describe_sequence(header: bytes, file_name: str) -> dict[str, Any]:
     """GUANO outranks the fixed fields, and those outrank the name."""
+    if header[3] < 132:  # whatever follows the text is no time, position or GUANO
+        header = header[:TIME_BLOCK]
     guano = read_tags({b"guan": header[GUANO_BLOCK:]})
     time = time_or_none(guano.get("timestamp")) or _start_time(header, file_name)
     tags = _serial_and_position(header) | guano | {"timestamp": time.isoformat() if time else ""}
@@ -50,8 +53,9 @@ def _serial_and_position(header: bytes) -> Tags:
 def _start_time(header: bytes, file_name: str) -> datetime | None:
     if len(header) >= GUANO_BLOCK:
         *clock, hundredths, microseconds = struct.unpack_from("<H6BH", header, TIME_BLOCK)
-        if time := _valid_time(*clock, hundredths * 10_000 + microseconds):
-            return time
+        if any(clock):  # the short name comes from the same clock, so it cannot correct it
+            time = _valid_time(*clock, hundredths * 10_000 + microseconds)
+            return time if time and time.year in _YEARS else time_in_name(file_name)
     if named := _SHORT_NAME.fullmatch(file_name):
         year, month, *rest = named.groups()
         return _valid_time(1990 + int(year, 36), int(month, 16), *map(int, rest))

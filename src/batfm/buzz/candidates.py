@@ -31,8 +31,9 @@ CUES = {
     "tail": "it is only the dying echo of one call",
     "clicks": "its pulses reach below any bat's",
 }
-# A zero-crossing file holds no loudness, so these cannot count against its trains.
-_UNHEARD_CUES = {"steadiness": 1.0, "presence": 1.0, "shouted": 0.0, "tail": 0.0}
+# These cannot count against a zero-crossing file's trains. It holds no loudness, and it often
+# loses a buzz's faint last phase, so that what is left keeps one slow pace.
+_UNHEARD_CUES = {"steadiness": 1.0, "presence": 1.0, "shouted": 0.0, "plodding": 0.0, "tail": 0.0}
 _MIN_EVIDENCE = 6.0
 _FAINTEST = 13  # a band's level; it is 7 in noise
 _LOW_ROWS = 50  # up to 33 kHz

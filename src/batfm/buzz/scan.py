@@ -71,9 +71,8 @@ def scored_trains(
     segment: Segment, calls: Calls, scorer: Scorer, has_loudness: bool
 ) -> list[Scored]:
     """A train is found in several bands, and the likeliest reading of it stands."""
-    if not (
-        found := candidates(BandLevels.of(segment.pixels), calls, segment.offset, has_loudness)
-    ):
+    found = candidates(BandLevels.of(segment.pixels), calls, segment.offset, has_loudness)
+    if not found:
         return []
     features = scorer.features(found, segment)
     kept: list[Scored] = []

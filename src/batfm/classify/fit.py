@@ -59,7 +59,7 @@ def fit(
             `target` decides.
         group_by: The manifest key whose values stay on one side of a split. By default `group`,
             else site and night.
-        vetted_only: Leave out automatic IDs.
+        vetted_only: Leave out automatic IDs, and those of zero-crossing headers.
         time_expansion: The factor for files that are too slow for bats and do not state one.
         accelerator: `auto`, `cpu` or `cuda`.
     """
@@ -145,8 +145,8 @@ def _notes(head: Head, scores: dict[str, Any], automatic: int, silent_bats: int)
     few = ", ".join(name for name, n in counts if n < ADVISED and not is_noise(name))
     notes = {
         f"Under {ADVISED} recordings, so often missed or NoID: {few}": few,
-        f"{automatic} labels are automatic IDs, whose mistakes the head learns; --vetted-only "
-        "leaves them out": automatic,
+        f"{automatic} labels are automatic IDs or of unknown origin, and the head learns their "
+        "mistakes; --vetted-only leaves them out": automatic,
         "Single recordings were held out, for want of classes that recur across sites or nights. "
         "Expect lower scores, and too much confidence, on other nights": not scores["grouped"],
         f"{silent_bats} labelled recordings hold no call, and their like will be NOISE. If the "

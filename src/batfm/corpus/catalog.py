@@ -19,6 +19,8 @@ from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.paths import full_path
 
+_UNVETTED_RANKS = {"header": -1, "auto": -2}
+
 
 def catalog(
     source: InputPaths,
@@ -33,8 +35,8 @@ def catalog(
     """Write a manifest with a line for each readable recording.
 
     A label comes from the first of: a manual ID in the table, the folder's name, a manual ID in the
-    file, an automatic ID in the table, an automatic ID in the file. After a kill, the same call
-    resumes.
+    file, a zero-crossing header's species, an automatic ID in the table, an automatic ID in the
+    file. After a kill, the same call resumes.
 
     Args:
         source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
@@ -80,14 +82,11 @@ class _GivenLines:
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """`top` wins, except that an automatic ID never replaces a person's."""
-    if (
-        top.get("label_source") == "auto"
-        and base.get("label")
-        and base.get("label_source") != "auto"
-    ):
+    """`top` wins, except that an ID never replaces one that is likelier to be a person's."""
+    base_rank, top_rank = (_UNVETTED_RANKS.get(str(x.get("label_source")), 0) for x in (base, top))
+    if base.get("label") and base_rank > top_rank:
         top = {key: value for key, value in top.items() if not key.startswith("label")}
-    return base | top
+    return Entry("", top).over(base).fields
 
 
 def _header_fields(entry: Entry) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from batfm.errors import BatfmError
 from batfm.labels.events import Event
 from batfm.labels.readers import audacity, raven
 from batfm.manifests.manifest import Entry
+from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.header import Header
 from batfm.storage.outputs import Outputs
 from batfm.storage.paths import short_stem
@@ -22,7 +23,9 @@ class Stems:
         self._uses = Counter[str]()
 
     def next_for(self, entry: Entry) -> str:
-        stem = short_stem(Path(entry.path).stem.replace("~", "-"))
+        path = Path(entry.path)
+        name = path.name if path.name.endswith("#") else path.stem  # Anabat's .NN# is the second
+        stem = short_stem(name.replace("~", "-"))
         self._uses[stem.casefold()] += 1
         count = self._uses[stem.casefold()]
         return stem if count == 1 else f"{stem}~{count}"
@@ -47,9 +50,8 @@ class SelectionFiles:
         played = [event.slowed(header.time_expansion) for event in events]
         table, track = (self.folder / (stem + form.SUFFIX) for form in (raven, audacity))
         if events or outputs.is_own(table):
-            raven.write_raven(
-                outputs.stage(table), played, header.stored_rate_hz / 2, self._measure
-            )
+            top_hz = header.stored_rate_hz / 2 or BATS.hz_of(0)  # only audio has a rate
+            raven.write_raven(outputs.stage(table), played, top_hz, self._measure)
         if events or outputs.is_own(track):
             audacity.write_audacity(outputs.stage(track), played)
         return stem

@@ -49,7 +49,13 @@ class Entry(NamedTuple):
 
     def over(self, found: dict[str, Any]) -> "Entry":
         """With what the file says of itself, where the line is silent."""
-        return self._replace(fields=found | self.fields)
+        fields = found | self.fields
+        if found.get("label_source") == "header":  # that goes with the header's label, and no other
+            if "label" not in self.fields:
+                fields["label_source"] = "header"
+            elif "label_source" not in self.fields:
+                del fields["label_source"]
+        return self._replace(fields=fields)
 
     def updated(self, changes: dict[str, Any]) -> "Entry":
         return self._replace(fields=self.fields | changes)

@@ -23,6 +23,9 @@ _CLEAR_S, _CLEAR_SHARE = 0.003, 0.4  # a curve in the clear has this share of th
 _DIN_S, _DIN_DOTS = 0.03, 60  # so many scattered dots this near are an insect's song or a rustle
 _ABOVE_DIN = 2.0  # times their mean frequency
 _BREAK_S = 0.001  # the longest within one call
+# Under the first, a curve is a cricket's. Under the second, insects make short curves by chance.
+_LOWEST_CALL_HZ, _INSECT_HZ = 8000, 15_000
+_WHINE_S = 0.15  # no bat holds a note this long
 _PULSE_LOWEST_HZ, _PULSE_SILENCE_S, _PULSE_LONGEST_S = 17_000, 0.002, 0.005
 _TRAIN_GAP_S, _TRAIN_UNEVENNESS, _TRAIN_REACH_S = (0.004, 0.025), 0.25, 0.3
 _PULSE_TOP = 0.75  # of a pulse's highest dot; lower ones come from missed crossings
@@ -61,20 +64,22 @@ def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def _mark_curves(dots: Dots, may_join: np.ndarray, rounding: np.ndarray) -> None:
     steps = np.diff(np.log(dots.hz))
     may_join = may_join & (steps > _STEEPEST_FALL) & (steps < _STEEPEST_RISE)
+    may_join &= ~_in_whines(dots, steps)
     bends = abs(np.diff(steps)) - rounding[1:-1]
     is_straight = (bends < _SHARPEST_BEND) & may_join[1:] & may_join[:-1]
     is_smooth = may_join & (abs(steps) < _SHARPEST_BEND)
     is_smooth[1:] |= is_straight
     is_smooth[:-1] |= is_straight
-    firsts, lasts = np.flatnonzero(np.diff(is_smooth, prepend=False, append=False)).reshape(-1, 2).T
-    is_piece = lasts - firsts + 1 >= _PIECE_DOTS
+    firsts, lasts = _runs(is_smooth)
+    is_piece = (lasts - firsts + 1 >= _PIECE_DOTS) & (dots.hz[firsts] > _LOWEST_CALL_HZ)
     firsts, lasts = firsts[is_piece], lasts[is_piece]
     if not len(firsts):
         return
     counts, total = lasts - firsts + 1, np.append(0, np.cumsum(bends))
     is_clean = (total[lasts - 1] - total[firsts]) / (counts - 2) < _SMOOTH_BEND
     is_call = (counts >= _CLUTTERED_DOTS) & is_clean
-    is_call |= (counts >= _CLEAR_DOTS) & _stand_clear(dots, firsts, lasts)
+    may_be_short = (dots.hz[firsts] > _INSECT_HZ) & _stand_clear(dots, firsts, lasts)
+    is_call |= (counts >= _CLEAR_DOTS) & may_be_short
 
     # A missed crossing breaks a call into pieces, each of which goes on from the last.
     jumps = np.log(dots.hz[firsts[1:]] / dots.hz[lasts[:-1]])
@@ -83,6 +88,22 @@ def _mark_curves(dots: Dots, may_join: np.ndarray, rounding: np.ndarray) -> None
     numbers = np.append(0, np.cumsum(~goes_on))
     kept = np.bincount(numbers, is_call)[numbers] > 0
     dots.calls[ranges(firsts[kept], counts[kept])] = np.repeat(numbers[kept], counts[kept])
+
+
+def _runs(joins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last dot of each run. `joins` says whether each dot goes with the next."""
+    edges = np.flatnonzero(np.diff(joins, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def _in_whines(dots: Dots, steps: np.ndarray) -> np.ndarray:
+    """Whether each step lies in an endless tone, as from electronics or a file's zeroed end."""
+    is_unbroken = np.diff(dots.times_s) < _BREAK_S
+    firsts, lasts = _runs(is_unbroken & (abs(steps) < -_STEEPEST_FALL / 2))
+    is_long = dots.times_s[lasts] - dots.times_s[firsts] > _WHINE_S
+    found = np.zeros(len(steps), bool)
+    found[ranges(firsts[is_long], (lasts - firsts)[is_long])] = True
+    return found
 
 
 def _stand_clear(dots: Dots, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:

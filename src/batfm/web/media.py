@@ -4,6 +4,7 @@ import io
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from batfm.buzz.scorer import Scorer
 from batfm.echolocation.finder import find_calls
 from batfm.echolocation.patches import call_strip, patches_of
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import BATS, SIZE, AnyGrid, Grid
 from batfm.spectrogram.source import Segment, Source, open_source
@@ -38,11 +38,10 @@ class Media:
         if self._given == BATS:
             found, whole = find_calls(picture, grid), Segment(picture, 0, range(picture.shape[1]))
             calls = [self._columns(call.start_s, call.end_s) for call in found.outlined()]
+            trains = scored_trains(whole, found, Scorer(), source.has_loudness)
             buzzes = [
                 self._columns(train.start_s, train.end_s)
-                for train, probability, _ in scored_trains(
-                    whole, found, Scorer(), source.has_loudness
-                )
+                for train, probability, _ in trains
                 if probability >= 0.5
             ]
         return {
@@ -88,14 +87,15 @@ class Media:
 
     @contextmanager
     def _page(self, entry: Entry, page: int) -> Iterator[tuple[Source, int]]:
-        with open_source(entry, self._given if is_image(entry.path) else self._grid) as source:
+        with open_source(entry, self._given) as source:
             if not source.header.duration_s:  # an image of unknown scale
                 yield source, 1
                 return
             pages = int(np.ceil(source.header.duration_s / self._page_s))
             if page >= pages:
                 raise BadRecording(f"it has only {pages} pages")
-            yield source.part(page * self._page_s, (page + 1) * self._page_s), pages
+            part = source.part(page * self._page_s, (page + 1) * self._page_s)
+            yield replace(part, grid=self._grid), pages
 
 
 def _jpeg(picture: np.ndarray) -> bytes:

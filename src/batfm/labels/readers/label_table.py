@@ -93,8 +93,8 @@ def _is_header(keys: list[str]) -> bool:
 def _rows(table: Path) -> Iterable[_Row]:
     expected = "a column of file names (file, path, IN FILE…) and one of labels"
     for line, cells in read_rows(table, _is_header, expected):
-        # As `predict` writes it.
-        if cells.get("label_source", "").casefold() == "auto" and "label" in cells:
+        # As `predict` writes it, and `catalog` for a zero-crossing file.
+        if cells.get("label_source", "").casefold() in ("auto", "header") and "label" in cells:
             cells["auto_id"] = cells.pop("label")
         is_nabats = "grts_cell_id" in cells
         is_vendors = any(key in cells for key in _AUTO) and not is_nabats

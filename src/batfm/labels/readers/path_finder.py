@@ -60,5 +60,5 @@ class PathFinder:
 def _parts(path: str) -> list[str]:
     """The stem, then the folders from the innermost out, in any letter case."""
     path = unicodedata.normalize("NFKC", path).casefold()
-    path = re.sub(r"\.(wav|wave|flac|w4v|wac|png|jpe?g|npy)$", "", path)
+    path = re.sub(r"\.(wav|wave|flac|w4v|wac|zc|00#|png|jpe?g|npy)$", "", path)
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".")][::-1] or [""]
