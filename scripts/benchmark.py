@@ -10,6 +10,7 @@ from benchmarks.data import audio, buzzes, embedding, memory, reading
 from benchmarks.exploring import egci, exploring, matching
 from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
+from benchmarks.zero_crossing import zero_crossing
 
 import batfm
 from batfm.embedding.embedder import CACHE_VARIABLE
@@ -19,7 +20,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
-        *(species, app, egci, matching, exploring),
+        *(species, app, egci, matching, exploring, zero_crossing),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }

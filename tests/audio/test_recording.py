@@ -127,8 +127,6 @@ def test_true_rate(tmp_path, name, header, after, options, expected):
         ("a.wav", b"not audio at all", "not readable"),
         ("a.wav", wav_bytes(SAMPLES, rate=44_100), "--time-expansion"),
         ("._a.wav", b"\0\5\26\7", "macOS"),
-        ("a.zc", b"x", "zero-crossing"),
-        ("a.00#", b"x", "zero-crossing"),
         ("a.wac", b"x", r"\.wac"),
         ("a.W4V", b"x", r"\.w4v"),
     ],

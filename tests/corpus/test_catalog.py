@@ -33,7 +33,7 @@ def test_bad_files_are_listed_and_nothing_is_changed(tmp_path, capsys):
 
 def test_no_usable_file_is_an_error_that_leaves_the_ledger(tmp_path):
     (tmp_path / "a.zc").write_text("x")
-    with pytest.raises(batfm.BatfmError, match=r"a\.zc: a zero-crossing"):
+    with pytest.raises(batfm.BatfmError, match=r"a\.zc: not an Anabat"):
         batfm.catalog(tmp_path, tmp_path / "m.jsonl")
     assert sorted(os.listdir(tmp_path)) == [".m.jsonl.batfm", "a.zc", "m.skipped.jsonl"]
 

@@ -1,6 +1,7 @@
 """How strongly each column of a spectrogram calls. Patches and the call finder both go by it."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from batfm.spectrogram.grid import SIZE, AnyGrid, Grid
 
@@ -44,11 +45,12 @@ def _box_peaks_of_ink(pixels: np.ndarray, first_rows: list[int]) -> np.ndarray:
     sampled = pixels[:, ::_SAMPLED_COLUMNS].any(0)
     if pixels.dtype != np.uint8 or not pixels.T.flags.c_contiguous or sampled.mean() > 0.5:
         return _box_peaks(pixels, first_rows)
-    # Eight rows at a time. A blank column stays on each side of the ink, to keep calls apart.
+    # Eight rows at a time. Two blank columns stay on each side of the ink: one that a box reaches
+    # it from, and one to complete that box.
     inked = np.flatnonzero(pixels.T.view(np.uint64).ravel() != 0) // (SIZE // 8)
-    is_kept = np.zeros(pixels.shape[1] + 2, bool)
-    is_kept[inked + 1] = True
-    kept = np.flatnonzero(is_kept[:-2] | is_kept[1:-1] | is_kept[2:])
+    is_inked = np.zeros(pixels.shape[1], bool)
+    is_inked[inked] = True
+    kept = np.flatnonzero(maximum_filter1d(is_inked, 5))
     peaks = np.zeros((len(first_rows), pixels.shape[1]), np.int16)
     peaks[:, kept] = _box_peaks(pixels.T[kept].T, first_rows)
     return peaks
