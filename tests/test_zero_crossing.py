@@ -71,7 +71,9 @@ def test_match_and_explore(folder, encoder, tmp_path):
     assert {row["path"][-3:] for row in read_csv(tmp_path / "hits.csv")} == {"01#", "04#"}
 
     audio = whistler(tmp_path / "a.wav", 20)
-    done = batfm.explore(encoder, [folder, audio], tmp_path / "explored", "links=false")
+    settings = {"map": False, "clusters": False, "links": False, "templates.examples": [example]}
+    done = batfm.explore(encoder, [folder, audio], tmp_path / "explored", settings)
+    assert pd.read_parquet(done.out / "hits.parquet").path.nunique() == 12
     chunks = pd.read_parquet(done.out / "chunks.parquet")
     assert len(chunks) == 37 and chunks.dropna(subset="egci").path.tolist() == [str(audio)]
 
