@@ -111,7 +111,7 @@ def test_damaged_files_go_to_the_ledger_with_their_causes(tmp_path):
         "resolution is 0": header(resolution=0) + DOTS,
         "runs backwards": header() + bytes([0x80, 10, 0x40]),
         "past the limit of 3,600 s": header() + encoded([500_000_000] * 8),
-        "past the limit of 8 MB": header() + DOTS + bytes(MAX_BYTES),
+        "past the limit of 2 MB": header() + DOTS + bytes(MAX_BYTES),
     }
     write_pass(tmp_path / "in" / "good.ZC", 40)
     for number, content in enumerate(damaged.values()):

@@ -12,7 +12,7 @@ import numpy as np
 
 from batfm.errors import BadRecording
 
-MAX_BYTES = 8 << 20  # detectors close a file at 32 kB or 15 s
+MAX_BYTES = 2 << 20  # detectors close a file at 32 kB or 15 s
 MAX_DURATION_S = 3600
 TIME_BLOCK, GUANO_BLOCK = 0x120, 0x150  # both are in type 132 only
 _TABLE = 0x11A  # where the data's offset, the resolution and the division ratio are

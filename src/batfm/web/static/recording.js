@@ -35,7 +35,7 @@ export function showRecording(recording, labels, hasHead, choose) {
   const { name, site, time, device, duration_s, sample_rate_hz, prediction, problem } = recording;
   $("name").textContent = name;
   const facts = [
-    site, time && String(time).replace("T", " "), device,
+    site, time && String(time).replace("T", " ").replace(/\.\d+/, ""), device,
     duration_s && `${number(Number(duration_s), { maximumFractionDigits: 1 })} s`,
     sample_rate_hz && `${number(Math.round(sample_rate_hz / 1000))} kHz`,
   ];
