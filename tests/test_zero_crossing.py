@@ -11,6 +11,7 @@ import batfm
 from batfm import quickstart
 from batfm.corpus.subsets import balanced, grouped_by_site
 from batfm.manifests.manifest import Entry
+from batfm.taxa.codes import canonical_names
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +129,8 @@ def test_folders_are_sites_only_if_species_recur_across_them():
 def test_a_rare_class_is_taken_whole():
     labels = [["A"]] * 100 + [[]] * 5 + [["B"]] * 3
     assert sorted(labels[line] for line in balanced(labels, 10)) == [["A"]] * 7 + [["B"]] * 3
+
+
+def test_the_ways_that_headers_say_any_myotis_are_one_class():
+    names = canonical_names(["MYSPP", "Myotis", "Myotis sp.", "MYLU"])
+    assert names == {"MYSPP": "MYSPP", "Myotis": "MYSPP", "Myotis sp.": "MYSPP", "MYLU": "MYLU"}

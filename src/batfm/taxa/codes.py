@@ -18,7 +18,7 @@ _SPELLINGS = {
 
 
 _NOT_BATS = ("noise", "nobat", "notbat")
-_ANY_MYOTIS = re.compile(r"myotis|my(o|otis)?[ _]?sp[pe]?\.?")
+_ANY_MYOTIS = re.compile(r"myotis([ _]spp?\.?)?|myo?spp")  # NABat's MYSP is a group of its own
 
 
 def tidy_label(text: str) -> str:
