@@ -11,6 +11,7 @@ from benchmarks.exploring import egci, exploring, matching
 from benchmarks.images import images
 from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
+from benchmarks.zero_crossing import zero_crossing
 
 import batfm
 from batfm.embedding.embedder import CACHE_VARIABLE
@@ -20,7 +21,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
-        *(species, app, egci, matching, exploring, images),
+        *(species, app, egci, matching, exploring, images, zero_crossing),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
     )
 }

@@ -1,17 +1,19 @@
 """`demo`: the whole path in one call."""
 
 import math
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from batfm.corpus.catalog import catalog
 from batfm.corpus.split import OneGroup, Split, split
+from batfm.corpus.subsets import balanced, evenly, grouped_by_site
 from batfm.evaluate.tasks import probe_set
 from batfm.labels.folds import FOLDS
-from batfm.labels.labelled import TooFewLabels
+from batfm.labels.labelled import TooFewLabels, classes_of
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.ledger import ledger_beside
-from batfm.manifests.manifest import Manifest
+from batfm.manifests.manifest import Manifest, write_manifest
 from batfm.pretrain.config import load_config
 from batfm.pretrain.train import train
 from batfm.progress import say
@@ -24,7 +26,7 @@ from batfm.storage.outputs import Outputs, owned_file
 from batfm.taxa.codes import is_noise
 
 MAX_RECORDINGS = 1000
-_PRESET = "laptop"
+_PRESET, _MANIFEST = "laptop", "manifest.jsonl"
 
 
 def demo(
@@ -40,7 +42,8 @@ def demo(
 
     Args:
         out: The folder to write.
-        recordings: Your own recordings, in place of simulated ones.
+        recordings: Your own recordings, in place of simulated ones. If the folder holds a
+            `manifest.jsonl`, that lists them.
         labels: A table of their labels, as for `catalog`.
         time_expansion: The factor for files that are too slow for bats and do not state one.
         steps: Training steps.
@@ -57,7 +60,10 @@ def demo(
             "pretraining never saw."
         )
     else:
-        manifest = labelled = _catalog(recordings, folder, labels, time_expansion, notes)
+        listed = Manifest(_catalog(recordings, folder, labels, time_expansion, notes))
+        probed = balanced(classes_of(listed, "label"), MAX_RECORDINGS)
+        manifest = _for_training(listed, probed, folder, notes)
+        labelled = _for_probe(listed, probed, folder, notes)
 
     settings: dict[str, Any] = {"out": folder / "run", "trainer.max_steps": steps}
     settings["data.shards"] = shards = folder / "shards"
@@ -81,8 +87,7 @@ def demo(
             "every_epochs": math.ceil(epochs),
         }
     except TooFewLabels as error:
-        notes.append(f"There is no probe. {error}. Pass a table with --labels to get one.")
-        say(notes[-1])
+        _tell(notes, f"There is no probe. {error}. Pass a table with --labels to get one.")
 
     run = train(_PRESET, settings)
     for last in run.read_probes()[-1:]:
@@ -108,17 +113,50 @@ def _catalog(
     time_expansion: float | None,
     notes: list[str],
 ) -> Path:
-    listed = catalog(
-        recordings, folder / "manifest.jsonl", labels=labels, time_expansion=time_expansion
-    )
+    out, own = folder / _MANIFEST, _unpacked(Path(recordings)) / _MANIFEST
+    if own.is_file() and own.resolve() != out.resolve():
+        _tell(notes, f"The recordings are those that {own} lists, with its labels and sites.")
+        recordings = own
+    listed = catalog(recordings, out, labels=labels, time_expansion=time_expansion)
     if listed.skipped:
         ledger = ledger_beside(listed.out)
         notes.append(f"{listed.skipped} files were skipped; the causes are in {ledger}.")
-    if listed.recordings <= MAX_RECORDINGS:
-        return listed.out
-    notes.append(f"The demo took an even {MAX_RECORDINGS} of the {listed.recordings} recordings.")
-    say(notes[-1])
-    positions = [n * listed.recordings // MAX_RECORDINGS for n in range(MAX_RECORDINGS)]
+    return listed.out
+
+
+def _unpacked(folder: Path) -> Path:
+    """An archive often unpacks to a single folder, which then holds everything."""
+    inside = list(islice(folder.glob("[!.]*"), 2))
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def _for_training(listed: Manifest, probed: list[int], folder: Path, notes: list[str]) -> Path:
+    """Where there are recordings to spare, pretraining sees none of the probe's."""
+    if len(listed) <= MAX_RECORDINGS:
+        return listed.path
+    others = sorted(set(range(len(listed))) - set(probed))
+    lines = others if len(others) >= MAX_RECORDINGS else range(len(listed))
+    _tell(notes, f"Pretraining takes an even {MAX_RECORDINGS} of the {len(listed)} recordings.")
     with owned_file("demo", subset := folder / "subset.jsonl") as staged:
-        Manifest(listed.out).copy_lines(positions, subset, staged)
+        listed.copy_lines(evenly(lines, MAX_RECORDINGS), subset, staged)
     return subset
+
+
+def _for_probe(listed: Manifest, probed: list[int], folder: Path, notes: list[str]) -> Path:
+    """Labelled recordings, grouped by whole sites if there are enough of those."""
+    entries = list(listed.take(probed))
+    if not entries:
+        return listed.path
+    if grouped := grouped_by_site(entries):
+        entries, sites = grouped, sorted({str(entry.get("group")) for entry in grouped})
+        _tell(notes, f"The probe holds out whole sites: {len(sites)}, such as {sites[0]}.")
+    path = folder / "labelled.jsonl"
+    with owned_file("demo", path) as staged, write_manifest(path, staged) as manifest:
+        for entry in entries:
+            manifest.write(entry)
+    return path
+
+
+def _tell(notes: list[str], note: str) -> None:
+    notes.append(note)
+    say(note)

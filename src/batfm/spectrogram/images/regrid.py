@@ -11,7 +11,7 @@ from PIL import Image
 
 from batfm.errors import BadRecording
 from batfm.spectrogram.grid import SIZE, Grid
-from batfm.spectrogram.transform import _to_pixels, segment_bounds
+from batfm.spectrogram.transform import segment_bounds, to_pixels
 
 MAX_DURATION_S = 3600
 _NOISE_SPREAD_DB = 5.2  # from the median of noise to its 90th percentile, in any spectrogram
@@ -62,7 +62,7 @@ def on_grid(
             pixels[SIZE - len(db) :] = np.clip(above[::-1] + 0.5, 0, 255)
         else:
             magnitudes = np.exp(db.T * np.float32(_NEPERS / 2), order="C")
-            pixels = _to_pixels(magnitudes, db.max(0) - db.min(0) > 1, grid)
+            pixels = to_pixels(magnitudes, db.max(0) - db.min(0) > 1, grid)
         pixels[grid.hz_of(np.arange(SIZE)) < scale.low_hz] = 0
         yield pixels
 
