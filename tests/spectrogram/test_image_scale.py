@@ -6,11 +6,22 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 from figures import HIGH_HZ, PIXEL_S, calls, decibels, draw, grey
-from helpers import entry, hiss, picture_of, read_lines, tiny, with_tones, write_lines, write_wav
+from helpers import (
+    entry,
+    hiss,
+    picture_of,
+    read_csv,
+    read_lines,
+    tiny,
+    with_tones,
+    write_lines,
+    write_wav,
+)
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib import image
 from PIL import Image
-from sounds import add_calls
+from sounds import add_calls, feeding
 
 import batfm
 from batfm.echolocation.finder import find_calls
@@ -103,8 +114,8 @@ def test_a_model_of_declared_images_takes_audio(tmp_path):
     assert read_lines(listed)[0]["duration_s"] == 0.4
     same = write_wav(tmp_path / "a.wav", calls())
     other = write_wav(tmp_path / "b.wav", with_tones(hiss(0.4), [0.1, 0.3], 25_000))
-    image, *audio = batfm.load(run).embed([listed, same, other])
-    to_same, to_other = (np.linalg.norm(image - vector) for vector in audio)
+    drawn, *audio = batfm.load(run).embed([listed, same, other])
+    to_same, to_other = (np.linalg.norm(drawn - vector) for vector in audio)
     assert to_same < to_other / 2
 
 
@@ -176,3 +187,18 @@ def test_arrays_that_are_upside_down_stop_the_job_until_their_top_is_stated(tmp_
     assert (
         stated.digest == batfm.shard(tmp_path / "upright.npy", tmp_path / "b", images=SCALE).digest
     )
+
+
+def test_buzzes_are_found_in_images_that_are_fine_enough_and_have_times(tmp_path):
+    samples, end_s = feeding()
+    *_, untimed = as_batbot(tmp_path, calls(), PIECES_S)
+    (tmp_path / "a.metadata.json").unlink()
+    for name, hop in (("fine", 128), ("coarse", 1024)):
+        image.imsave(tmp_path / f"{name}.png", decibels(samples)[:, :: hop // 128], cmap="magma")
+    scale = {"duration_s": 1.5, "high_hz": HIGH_HZ}
+    lines = [{"path": f"{name}.png", "image": scale} for name in ("fine", "coarse")]
+    manifest = write_lines(tmp_path / "m.jsonl", [*lines, {"path": untimed.name}])
+    (found,) = read_csv(batfm.buzzes(manifest, tmp_path / "b.csv").out)
+    assert (found["path"], float(found["end_s"])) == ("fine.png", pytest.approx(end_s, abs=0.01))
+    coarse, unknown = (line["cause"] for line in read_lines(tmp_path / "b.skipped.jsonl"))
+    assert "columns of 4 ms" in coarse and "times in this image are unknown" in unknown

@@ -11,6 +11,7 @@ from batfm.buzz.scorer import Scorer
 from batfm.buzz.trains import BandLevels
 from batfm.echolocation.finder import Calls, find_calls
 from batfm.echolocation.passes import Passes
+from batfm.errors import BadRecording
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.header import Header
@@ -18,6 +19,7 @@ from batfm.spectrogram.source import Segment, open_source
 
 FREQUENCY_GROUPS = ("under 30 kHz", "30–60 kHz", "over 60 kHz")
 _GROUP_EDGES_HZ = (30_000, 60_000)
+_COARSEST_PIXEL_S = 0.0015  # at 2 ms, two thirds of real buzzes are missed
 _APART_S = 0.06  # a buzz's two phases may be found as two trains
 
 
@@ -49,6 +51,11 @@ def scan(
 ) -> Scan:
     """Keep the candidates at `threshold` or over. Each belongs to the segment in which it ends."""
     with open_source(entry) as source:
+        if source.pixel_s > _COARSEST_PIXEL_S:
+            raise BadRecording(
+                f"its columns of {source.pixel_s * 1000:.2g} ms blur a buzz's pulses; draw it with "
+                f"{_COARSEST_PIXEL_S * 1000:g} ms or less"
+            )
         result, passes = Scan(source.header), Passes(BATS)
         for segment in source.segments(CONTEXT + 1000):
             calls, own = find_calls(segment.pixels, BATS), segment.own

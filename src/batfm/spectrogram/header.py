@@ -14,7 +14,7 @@ class Header:
     """What a file says of itself. It stays valid once the file is closed."""
 
     fields: dict[str, Any]  # as manifest keys
-    duration_s: float = 0.0  # true seconds; an image has none
+    duration_s: float = 0.0  # true seconds; an image of unknown scale has none
     rate_hz: float = 0.0  # the true sample rate
     stored_rate_hz: int = 0  # the rate at which other programs play it
 

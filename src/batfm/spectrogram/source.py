@@ -19,7 +19,7 @@ from batfm.manifests.manifest import Entry
 from batfm.spectrogram.dot_source import DotDrawing, read_dots
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
-from batfm.spectrogram.images.drawing import open_image
+from batfm.spectrogram.images.drawing import ImageFile, open_image
 from batfm.spectrogram.transform import transform
 
 _PLACE_AND_TIME = ("site", "grts_id", "device", "time", "lat", "lon", "source_path")
@@ -51,6 +51,12 @@ class Source:
         return not isinstance(self._contents, DotDrawing)
 
     @property
+    def pixel_s(self) -> float:
+        """The time in a column of an image that has a scale. Other files have no such limit."""
+        image = self._contents
+        return image.scale.pixel_s if isinstance(image, ImageFile) and image.has_scale else 0.0
+
+    @property
     def recording(self) -> Recording:
         if not isinstance(self._contents, Recording):
             raise BadRecording("this file holds no audio, and the job needs it")
@@ -69,8 +75,13 @@ class Source:
         return transform(self._contents, self.grid)
 
     def segments(self, margin: int) -> Iterator[Segment]:
-        """The same pieces, each reaching up to `margin` columns into its neighbours."""
+        """The same pieces, each reaching up to `margin` columns into its neighbours.
+
+        They are for jobs whose results are times.
+        """
         pieces = self.spectrogram()
+        if not self.header.duration_s:
+            raise BadRecording("the times in this image are unknown, and the job needs them")
         current, start = next(pieces), 0
         before = nothing = current[:, :0]
         while width := current.shape[1]:

@@ -46,7 +46,7 @@ class ImageFile:
 
     @property
     def has_scale(self) -> bool:
-        return bool(self.form.high_hz or self.batbot)
+        return not self.stored.grid and bool(self.form.high_hz or self.batbot)
 
     @property
     def is_narrow(self) -> bool:
@@ -72,7 +72,7 @@ class ImageFile:
         """Zero when its times are unknown."""
         if isinstance(self.stored.grid, Grid):
             return self.stored.shape[1] * self.stored.grid.hop_s
-        if self.stored.grid or not self.has_scale:
+        if not self.has_scale:
             return 0.0
         if self.batbot:
             return self.batbot.duration_s(self.stored.shape[1])
