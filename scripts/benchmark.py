@@ -12,6 +12,7 @@ from benchmarks.exploring import egci, exploring, matching
 from benchmarks.images import images
 from benchmarks.species import app, species
 from benchmarks.training import compile_ahead, start_up, time_to_accuracy, training, views
+from benchmarks.zero_crossing import zero_crossing
 
 import batfm
 from batfm.embedding.embedder import CACHE_VARIABLE
@@ -21,7 +22,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(compile_ahead, training, time_to_accuracy, views, audio, embedding, buzzes, start_up),
-        *(species, app, egci, matching, exploring, images),
+        *(species, app, egci, matching, exploring, images, zero_crossing),
         *(reading, memory, big_manifest, big_index, staging, other_steps),
         comparing,
     )
@@ -34,7 +35,6 @@ def main() -> None:
     parser.add_argument("--recordings", type=Path, help="a folder or manifest; else simulated")
     for peer in ("batdetect2", "batbot", "opensoundscape", "maad"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"a Python that has {peer}")
-    parser.add_argument("--model", help="a trained model, to probe images with")
     parser.add_argument("--aws", default="aws", help="the AWS CLI, to stage beside")
     parser.add_argument("--backbone", default="mobilenetv2_100", help="a timm name")
     parser.add_argument("--batch", type=int, help="by default 256 on a GPU, else 64")

@@ -14,11 +14,14 @@ from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
+from batfm.spectrogram.declared import declared_inputs
 from batfm.spectrogram.grid import BATS
-from batfm.spectrogram.images.form import Images, stated_form
+from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.paths import full_path
+
+_UNVETTED_RANKS = {"header": -1, "auto": -2}
 
 
 def catalog(
@@ -35,8 +38,8 @@ def catalog(
     """Write a manifest with a line for each readable recording.
 
     A label comes from the first of: a manual ID in the table, the folder's name, a manual ID in the
-    file, an automatic ID in the table, an automatic ID in the file. After a kill, the same call
-    resumes.
+    file, a zero-crossing header's species, an automatic ID in the table, an automatic ID in the
+    file. After a kill, the same call resumes.
 
     Args:
         source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
@@ -50,7 +53,7 @@ def catalog(
         listen: Read all the audio, and add the `sound` key that `sample` balances.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source, time_expansion, images=stated_form(images))
+    inputs = declared_inputs(source, time_expansion, images)
     path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
     job = Job.of_file("catalog", inputs, path, workers=workers)
     table = _read_table(Path(labels), inputs) if labels else {}
@@ -84,14 +87,11 @@ class _GivenLines:
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """`top` wins, except that an automatic ID never replaces a person's."""
-    if (
-        top.get("label_source") == "auto"
-        and base.get("label")
-        and base.get("label_source") != "auto"
-    ):
+    """`top` wins, except that an ID never replaces one that is likelier to be a person's."""
+    base_rank, top_rank = (_UNVETTED_RANKS.get(str(x.get("label_source")), 0) for x in (base, top))
+    if base.get("label") and base_rank > top_rank:
         top = {key: value for key, value in top.items() if not key.startswith("label")}
-    return base | top
+    return Entry("", top).over(base).fields
 
 
 def _header_fields(entry: Entry) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The one way in for audio and images: an entry → its metadata, and its spectrogram in segments.
+"""The one way in for audio, images and zero-crossing files: an entry → metadata and spectrogram.
 
 Every spectrogram in batfm is uint8 and (SIZE, columns), with the highest frequency on top.
 """
@@ -14,11 +14,12 @@ import numpy as np
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image
+from batfm.manifests.inputs import is_image, is_zero_crossing
 from batfm.manifests.manifest import Entry
+from batfm.spectrogram.dot_source import DotDrawing, read_dots
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid
 from batfm.spectrogram.header import Drawing, Header
-from batfm.spectrogram.images.drawing import open_image
+from batfm.spectrogram.images.drawing import ImageFile, open_image
 from batfm.spectrogram.transform import transform
 
 _PLACE_AND_TIME = ("site", "grts_id", "device", "time", "lat", "lon", "source_path")
@@ -34,7 +35,7 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """An open recording or image, as a spectrogram on `grid`. `open_source` makes one."""
+    """An open file, as a spectrogram on `grid`. `open_source` makes one."""
 
     grid: AnyGrid
     header: Header
@@ -43,6 +44,17 @@ class Source:
     @property
     def is_audio(self) -> bool:
         return isinstance(self._contents, Recording)
+
+    @property
+    def has_loudness(self) -> bool:
+        """The levels in a drawing of zero-crossing dots were never measured."""
+        return not isinstance(self._contents, DotDrawing)
+
+    @property
+    def pixel_s(self) -> float:
+        """The time in a column of an image that has a scale. Other files have no such limit."""
+        image = self._contents
+        return image.scale.pixel_s if isinstance(image, ImageFile) and image.has_scale else 0.0
 
     @property
     def recording(self) -> Recording:
@@ -63,8 +75,13 @@ class Source:
         return transform(self._contents, self.grid)
 
     def segments(self, margin: int) -> Iterator[Segment]:
-        """The same pieces, each reaching up to `margin` columns into its neighbours."""
+        """The same pieces, each reaching up to `margin` columns into its neighbours.
+
+        They are for jobs whose results are times.
+        """
         pieces = self.spectrogram()
+        if not self.header.duration_s:
+            raise BadRecording("the times in this image are unknown, and the job needs them")
         current, start = next(pieces), 0
         before = nothing = current[:, :0]
         while width := current.shape[1]:
@@ -82,6 +99,10 @@ def open_source(entry: Entry, grid: AnyGrid = BATS, header_only: bool = False) -
         with open_image(entry, grid, header_only) as (header, image):
             source = Source(grid, header, image)
             yield source.part(*entry.span_s) if entry.span_s else source
+        return
+    if is_zero_crossing(entry.path):
+        source = Source(grid, *read_dots(entry))
+        yield source.part(*entry.span_s) if entry.span_s else source
         return
     if isinstance(grid, Grid) and grid.is_audible and not entry.time_expansion:
         entry = entry._replace(time_expansion=1)  # only for bats is a slow rate suspect
