@@ -39,7 +39,7 @@ CPU = torch.device("cpu")
 def comparing(options: argparse.Namespace, manifest: Path, work: Path) -> None:
     _checkpoint(manifest, work)
     _tables(work)
-    _script(options.model or laptop_model(manifest, work), manifest, work)
+    _script(laptop_model(manifest, work), manifest, work)
 
 
 def _rate(count: float, work: Callable[[], object]) -> Rate:
