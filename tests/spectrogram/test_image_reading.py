@@ -211,3 +211,10 @@ def test_a_declaration_reads_as_people_type_it():
         "plot": "10:20:30:40",
         "recording": r"^\d{2,3}",
     }
+
+
+@pytest.mark.parametrize("dpi", [100, 200, 300])
+def test_the_plot_is_where_matplotlib_put_it(tmp_path, dpi):
+    pixels = np.asarray(Image.open(draw(tmp_path / "a.png", DB, "viridis", dpi=dpi)))
+    true = np.array([1.25, 0.12 * 3.3, 9, 0.89 * 3.3]) * dpi
+    assert read_levels(pixels, Look()).box[:4] == pytest.approx(tuple(true), abs=1.1)

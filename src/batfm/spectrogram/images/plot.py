@@ -94,7 +94,7 @@ def _without_frame(pixels: np.ndarray, box: Box) -> Box:
     plot = pixels[box.top : box.bottom, box.left : box.right]
     shade = plot if plot.ndim == 2 else plot[..., 1]
     most = min(shade.shape) // 100 + 3
-    counts = []
+    counts, profiles = [], []
     for side in (shade, shade[::-1], shade.T, shade.T[::-1]):
         lines = np.sort(side[: most + 1, most:-most], axis=1)
         if not lines.size:
@@ -103,13 +103,19 @@ def _without_frame(pixels: np.ndarray, box: Box) -> Box:
         is_even = lines[:, -1 - tenth] - lines[:, tenth] <= _EVEN
         # The last line that stands out from the plot beside it, and is even.
         middles = lines[:, lines.shape[1] // 2].astype(int)
+        profiles.append(middles)
         stands_out = is_even & (abs(middles - middles[-1]) > _EVEN)
         counts.append(int(np.flatnonzero(stands_out)[-1]) + 1 if stands_out.any() else 0)
     if not (width := sorted(counts)[-2]):  # a black frame cannot be told from a black plot
         return box
-    half = width // 2
-    edges = box.left + half, box.top + half, box.right - half, box.bottom - half
-    return Box(*edges, frame=width - half + 1)  # its edge is blended into one more line
+    # A thin line is blended into the paper outside it, and into the plot inside.
+    outer, next_in = profiles[counts.index(width)][:2]
+    paper = int(pixels[-1, 0] if pixels.ndim == 2 else pixels[-1, 0, 1])
+    halo = int(width > 1 and 2 * abs(outer - paper) < abs(next_in - paper))
+    half = (width - halo) // 2
+    near, far = halo + half, halo + max(half, 1)
+    edges = box.left + near, box.top + near, box.right - far, box.bottom - far
+    return Box(*edges, frame=width - near + 1)
 
 
 def _default_axes(ink: np.ndarray) -> Box | None:
