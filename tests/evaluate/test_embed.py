@@ -29,7 +29,8 @@ def test_a_row_a_recording_is_the_weighted_mean_of_its_patches(run, survey, tmp_
 def test_a_model_trained_on_images_takes_images_and_refuses_audio(survey, tmp_path):
     (images := tmp_path / "images").mkdir()
     for n in range(16):
-        pixels = np.random.default_rng(n).integers(0, 255, (100, 90), np.uint8)
+        pixels = np.random.default_rng(n).integers(0, 60, (100, 90), np.uint8)
+        pixels[40 + n : 45 + n, 35:55] = 255  # a call
         Image.fromarray(pixels).save(images / f"{n}.png")
     shards = batfm.shard(images, tmp_path / "shards")
     run = batfm.train("laptop", *tiny(shards, tmp_path / "run"), "trainer.max_steps=2")

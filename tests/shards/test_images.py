@@ -1,5 +1,6 @@
 """`shard` on another tool's images: what it says, when it stops, and pulses of one recording."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -164,3 +165,19 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_class_with_one_recording_is_never_scored_on_its_own_pulses(encoder, pulses, tmp_path):
+    """At one site, `fit` holds out single recordings."""
+    labels = ["MYLU"] * 4 + ["LANO"] * 3 + ["EPFU"]
+    lines = [
+        {"path": str(path), "label": labels[int(path.name[3])]} for path in sorted(pulses.iterdir())
+    ]
+    probed = batfm.probe(
+        encoder, write_lines(tmp_path / "a.jsonl", lines), tmp_path / "probe", baselines=False
+    )
+    assert (probed["unscored_classes"], probed["source_recordings"]) == (["EPFU"], 7)
+    at_one_site = write_lines(tmp_path / "b.jsonl", [line | {"group": "pond"} for line in lines])
+    batfm.fit(encoder, at_one_site, tmp_path / "head")
+    scores = json.loads((tmp_path / "head" / "scores.json").read_text())
+    assert not scores["grouped"] and scores["tested"] == 28

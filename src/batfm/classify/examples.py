@@ -23,6 +23,7 @@ class Examples:
     truth: np.ndarray  # (recordings, classes) bool
     groups: np.ndarray  # hashes, as int64
     paths: np.ndarray  # hashes, as int64
+    sources: np.ndarray | None = None  # hashes of their recordings, if those are not the paths
 
     @classmethod
     def of(
@@ -31,8 +32,9 @@ class Examples:
         labels: Sequence[list[str]],
         groups: Sequence[int],
         paths: Sequence[int],
+        sources: Sequence[int],
     ) -> "Examples":
-        hashes = (np.array(values, np.uint64).view(np.int64) for values in (groups, paths))
+        hashes = (np.array(x, np.uint64).view(np.int64) for x in (groups, paths, sources))
         embeddings = np.stack([found.vectors for found in features])
         _, measures, has_calls = FeatureRows.of(features)
         classes, truth = _truth(labels)
@@ -54,14 +56,20 @@ class Examples:
             truth,
             np.concatenate([part.groups for part in parts]),
             np.concatenate([part.paths for part in parts]),
+            np.concatenate([part.recordings for part in parts]),
         )
 
     def take(self, rows: np.ndarray) -> "Examples":
         arrays = self.embeddings, self.measures, self.has_calls, self.truth, self.groups, self.paths
-        return Examples(self.classes, *(array[rows] for array in arrays))
+        return Examples(self.classes, *(array[rows] for array in (*arrays, self.recordings)))
 
     def labels(self) -> list[list[str]]:
         return [[self.classes[n] for n in np.flatnonzero(row)] for row in self.truth]
+
+    @property
+    def recordings(self) -> np.ndarray:
+        """The pulse images of one have the same."""
+        return self.paths if self.sources is None else self.sources
 
     @property
     def is_noise(self) -> np.ndarray:

@@ -17,7 +17,8 @@ from batfm.echolocation.patches import path_hash, short_hash
 from batfm.embedding.embedder import Embedding
 from batfm.errors import BatfmError
 from batfm.labels.labelled import LabelledSet, TooFewLabels, labelled_set
-from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.groups import group_of
+from batfm.manifests.inputs import InputPaths, Inputs, is_image
 from batfm.manifests.job import Job
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Scores
@@ -108,12 +109,14 @@ def fit_head(
     labelled = labelled.only(entry for entry, _ in found)
     groups = [short_hash(group.encode(errors="replace")) for group in labelled.groups]
     paths = [path_hash(entry.path) for entry, _ in found]
-    examples = Examples.of([features for _, features in found], labelled.labels, groups, paths)
+    sources = [path_hash(group_of(x, "path") if is_image(x.path) else x.path) for x, _ in found]
+    features = [features for _, features in found]
+    examples = Examples.of(features, labelled.labels, groups, paths, sources)
     examples = earlier + examples if earlier else examples
     _check_size(len(examples), examples.classes, target)
     if noise := extractor.of_synthetic_noise():
         one_group = [SYNTHETIC] * len(noise)
-        examples += Examples.of(noise, [[NOISE]] * len(noise), one_group, one_group)
+        examples += Examples.of(noise, [[NOISE]] * len(noise), *[one_group] * 3)
     trained = train_kernel(examples, extractor.about)
     is_silent = ~examples.has_calls & (examples.groups != SYNTHETIC)
     silent_bats = (is_silent & ~examples.is_noise).sum()

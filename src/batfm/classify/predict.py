@@ -6,10 +6,12 @@ from itertools import islice
 
 from batfm.classify.features import FeatureRows
 from batfm.classify.head import Head
-from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.inputs import InputPaths
 from batfm.manifests.job import Job
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import nights_beside, write_results
+from batfm.spectrogram.declared import declared_inputs
+from batfm.spectrogram.images.form import Images
 from batfm.storage.atomic import PathLike, output_file
 from batfm.taxa.species_lists import SpeciesLists
 
@@ -28,6 +30,7 @@ def predict(
     *,
     species_lists: PathLike | None = None,
     time_expansion: float | None = None,
+    images: Images = None,
     accelerator: str = "auto",
     workers: int | None = None,
 ) -> Predictions:
@@ -41,10 +44,12 @@ def predict(
         out: The CSV file to write. A table by site, night and label goes beside it.
         species_lists: A table of the species that can occur at each site.
         time_expansion: The factor for files that are too slow for bats and do not state one.
+        images: The scale and look of another tool's images, as `shard` takes them.
         accelerator: `auto`, `cpu` or `cuda`.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs, lists = Inputs(source, time_expansion), SpeciesLists.read(species_lists)
+    inputs = declared_inputs(source, time_expansion, images)
+    lists = SpeciesLists.read(species_lists)
     path = output_file(out, (".csv",), [*inputs.named, species_lists or ""])
     job = Job.of_file("predict", inputs, path, nights := nights_beside(path), workers=workers)
     head = head if isinstance(head, Head) else Head.read(head, accelerator)

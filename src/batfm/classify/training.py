@@ -45,9 +45,10 @@ def train_kernel(examples: Examples, about: About) -> Trained:
     multi_label = bool((examples.truth.sum(1) > 1).any())
     real, folds = np.flatnonzero(is_real), np.full(len(examples), -1)
     groups, synthetic_classes = examples.groups[real], examples.truth[~is_real].any(0)
-    split = cross_validation(examples.truth[real], groups, examples.paths[real], synthetic_classes)
+    recordings = examples.recordings[real]
+    split = cross_validation(examples.truth[real], groups, recordings, synthetic_classes)
     folds[real], tested = split.folds, real[split.tested]
-    is_grouped = split.is_grouped and len(np.unique(groups)) < len(real)
+    is_grouped = split.is_grouped and len(np.unique(groups)) < len(np.unique(recordings))
     truth = examples.truth[tested]
 
     has_copies = examples.embeddings.shape[1] > 1 and is_real.sum() <= MOST_WITH_COPIES

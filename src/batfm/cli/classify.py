@@ -9,6 +9,7 @@ import batfm
 from batfm.cli.options import (
     Accelerator,
     GroupBy,
+    Images,
     Input,
     ManifestFile,
     Model,
@@ -70,6 +71,7 @@ def predict(
     out: OutFile,
     species_lists: SpeciesLists = None,
     time_expansion: TimeExpansion = None,
+    images: Images = None,
     accelerator: Accelerator = "auto",
     workers: Workers = None,
 ) -> None:
@@ -80,6 +82,7 @@ def predict(
         out,
         species_lists=species_lists,
         time_expansion=time_expansion,
+        images=images,
         accelerator=accelerator,
         workers=workers,
     )

@@ -8,6 +8,7 @@ import batfm
 from batfm.cli.options import (
     Accelerator,
     GroupBy,
+    Images,
     Input,
     ManifestFile,
     Model,
@@ -75,6 +76,7 @@ def embed(
     source: Input,
     out: OutFile,
     time_expansion: TimeExpansion = None,
+    images: Images = None,
     accelerator: Accelerator = "auto",
     precision: Precision = "auto",
     workers: Workers = None,
@@ -85,6 +87,7 @@ def embed(
         source,
         out,
         time_expansion=time_expansion,
+        images=images,
         accelerator=accelerator,
         precision=precision,
         workers=workers,

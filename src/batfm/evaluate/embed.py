@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from batfm.embedding.embedder import Embedder, Embedding
-from batfm.manifests.inputs import InputPaths, Inputs
+from batfm.manifests.inputs import InputPaths
 from batfm.manifests.job import Job
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
 from batfm.models.loading import Model, load
+from batfm.spectrogram.declared import declared_inputs
+from batfm.spectrogram.images.form import Images
 from batfm.storage.atomic import PathLike, output_file
 from batfm.tables.parquet import EMBEDDING, embedding_column, write_parquet
 
@@ -25,6 +27,7 @@ def embed(
     out: PathLike,
     *,
     time_expansion: float | None = None,
+    images: Images = None,
     accelerator: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
@@ -39,11 +42,12 @@ def embed(
         source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
         out: The Parquet file to write.
         time_expansion: The factor for files that are too slow for bats and do not state one.
+        images: The scale and look of another tool's images, as `shard` takes them.
         accelerator: `auto`, `cpu` or `cuda`.
         precision: `auto`, `bf16` or `fp32`. `auto` is bf16 where the hardware has it.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source, time_expansion)
+    inputs = declared_inputs(source, time_expansion, images)
     path = output_file(out, (".parquet", ".pq"), inputs.named)
     job = Job.of_file("embed", inputs, path, workers=workers)
     encoder = load(model, accelerator=accelerator, precision=precision)

@@ -18,6 +18,7 @@ from batfm.labels.annotations import Annotations, read_annotations
 from batfm.labels.events import Event
 from batfm.labels.folds import cross_validation
 from batfm.labels.labelled import LabelledSet, annotated_set, truth_table
+from batfm.manifests.groups import group_of
 from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
@@ -137,7 +138,8 @@ def _split(
     """The training side is shuffled, so that any first part of it is a fair sample."""
     labels = [{event.label for event in found.events} for _, found in recordings]
     truth = truth_table(labels, sorted(set().union(*labels)))
-    split = cross_validation(truth, np.array(groups), np.array([e.path for e, _ in recordings]))
+    sources = [group_of(entry, "path") for entry, _ in recordings]
+    split = cross_validation(truth, np.array(groups), np.array(sources))
     is_test = split.folds == 0
     if not (truth[is_test].any() and truth[~is_test].any()):
         raise BatfmError("finetune needs events in two recordings, so that one can test the other")

@@ -88,7 +88,7 @@ class ImageFile:
         if not self.has_scale:
             raise BadRecording(
                 f"grid mismatch: the image has no known grid, but ({grid}) is expected; declare "
-                "its scale with --images (see docs/images.md)"
+                "its scale with --images, here or in `batfm catalog`"
             )
         if self.duration_s > MAX_DURATION_S:
             raise BadRecording(f"its {self.duration_s:g} s are past the limit of an hour an image")
