@@ -1,10 +1,12 @@
+import math
 import os
 
 import pytest
-from helpers import read_lines, write_lines, write_wav
+from helpers import guano_chunk, read_lines, write_lines, write_wav
 from hypothesis import given
 from hypothesis import strategies as st
 
+import batfm
 from batfm.errors import BatfmError
 from batfm.manifests.inputs import Inputs
 from batfm.manifests.manifest import Entry, Manifest, write_manifest
@@ -14,6 +16,7 @@ from batfm.manifests.manifest import Entry, Manifest, write_manifest
     ("line", "cause"),
     [
         ('{"path": "b.wav"', "not valid JSON"),
+        ('{"path": "b.wav", "lat": NaN', "not valid JSON"),
         ('["b.wav"]', "expected an object"),
         ('{"file": "b.wav"}', '"path"'),
         ('{"path": 7}', '"path"'),
@@ -43,6 +46,36 @@ def test_unknown_keys_pass_through(tmp_path_factory, fields):
     with write_manifest(path) as writer:
         writer.write(Entry("/data/a.wav", fields))
     assert [entry.fields for entry in Manifest(path)] == [fields | {"path": "/data/a.wav"}]
+
+
+_VALUES = st.recursive(
+    st.floats() | st.integers(-9, 9) | st.sampled_from(["NaN", "-Infinity", "é", None]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=6,
+)
+
+
+def _finite(value):
+    if isinstance(value, dict):
+        return {k: _finite(v) for k, v in value.items() if v is None or _finite(v) is not None}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@given(_VALUES)
+def test_nan_and_infinity_from_pythons_json_are_missing_values(tmp_path_factory, value):
+    line = {"path": "/a.wav", "label": math.nan, "x": value}
+    path = write_lines(tmp_path_factory.getbasetemp() / "nan.jsonl", [line])
+    assert [entry.fields for entry in Manifest(path)] == [_finite(line)]
+
+
+def test_the_file_fills_in_what_a_line_has_as_nan(tmp_path):
+    write_wav(tmp_path / "a.wav", after=guano_chunk("Species Manual ID: MYLU"))
+    line = {"path": "a.wav", "label": math.nan, "sample_rate_hz": math.nan, "lat": -math.inf}
+    out = batfm.catalog(write_lines(tmp_path / "m.jsonl", [line]), tmp_path / "all.jsonl")
+    (found,) = read_lines(out)
+    assert (found["label"], found["sample_rate_hz"], "lat" in found) == ("MYLU", 256_000, False)
 
 
 def test_only_paths_under_the_manifest_are_written_as_relative(tmp_path):

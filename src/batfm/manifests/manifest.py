@@ -5,7 +5,6 @@ import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,6 +12,7 @@ import orjson
 from zlib_ng.zlib_ng import crc32
 
 from batfm.errors import BatfmError, check_version
+from batfm.manifests.json_values import parse_json
 from batfm.progress import Bar, track
 from batfm.storage.atomic import PathLike, atomic_write, local
 from batfm.storage.paths import is_s3, stamp
@@ -20,7 +20,6 @@ from batfm.storage.paths import is_s3, stamp
 MANIFEST_VERSION = 1
 MANIFEST_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _MAX_LINE_BYTES = 64 << 20
-_MAX_DEPTH = 100  # of lists and objects within each other
 _LONG_BYTES = 20 << 20  # a manifest this long gets a progress bar
 
 
@@ -112,7 +111,10 @@ class Manifest:
                     raise BatfmError(
                         f"{self.path}: changed while the job was reading it; run the job again"
                     )
-                fields = orjson.loads(line)
+                try:
+                    fields = orjson.loads(line)
+                except orjson.JSONDecodeError:  # it passed the check, so it holds NaN
+                    fields = parse_json(line)
                 yield Entry(self._resolve(fields["path"]), fields, time_expansion)
 
     def copy_lines(self, positions: Sequence[int], out: Path, staged: Path | None = None) -> None:
@@ -134,16 +136,11 @@ def _parse(line: bytes) -> dict[str, Any]:
     if len(line) == _MAX_LINE_BYTES:
         raise BatfmError("longer than the limit of 64 MB")
     try:
-        fields = orjson.loads(line)
-    except orjson.JSONDecodeError as error:
-        raise BatfmError(
-            f"not valid JSON ({error.msg}); a manifest is UTF-8, with one object a line "
-            "and null in place of NaN"
-        ) from None
+        fields = parse_json(line)
+    except BatfmError as error:
+        raise BatfmError(f"{error}; a manifest is UTF-8, with one object a line") from None
     if not isinstance(fields, dict):
         raise BatfmError('expected an object such as {"path": "night1/a.wav"}')
-    if len(line) > 2 * _MAX_DEPTH and _is_too_deep(line, fields):
-        raise BatfmError(f"nested deeper than the limit of {_MAX_DEPTH} levels")
     path = fields.get("path")
     if not isinstance(path, str) or not path or "\0" in path:
         raise BatfmError('needs a "path" that names a file')
@@ -153,17 +150,6 @@ def _parse(line: bytes) -> dict[str, Any]:
     if not (type(rate) in (int, float) and rate > 0) and rate not in (None, ""):
         raise BatfmError(f'"sample_rate_hz" must be a positive number, not {rate!r}')
     return fields
-
-
-def _is_too_deep(line: bytes, fields: dict[str, Any]) -> bool:
-    if line.count(b"[") + line.count(b"{") <= _MAX_DEPTH:
-        return False
-    level: list[Any] = [fields]
-    for _ in range(_MAX_DEPTH):
-        values = chain.from_iterable(x.values() if type(x) is dict else x for x in level)
-        if not (level := [value for value in values if type(value) in (dict, list)]):
-            return False
-    return True
 
 
 class ManifestWriter:
