@@ -1,6 +1,7 @@
 """An ordered parallel map whose memory does not grow with its input."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,6 +26,21 @@ def attempt(work: Callable[[T], R], item: T) -> tuple[T, R | BadRecording]:
         return item, work(item)
     except BadRecording as error:
         return item, BadRecording(str(error))  # without the traceback, which holds arrays
+
+
+def once_each(work: Callable[[str], R]) -> Callable[[str], R]:
+    """Like `functools.cache`, but a thread waits for the one that is at work on the same name."""
+    locks: dict[str, threading.Lock] = {}
+    results: dict[str, R] = {}
+
+    def once(name: str) -> R:
+        if name not in results:
+            with locks.setdefault(name, threading.Lock()):
+                if name not in results:
+                    results[name] = work(name)
+        return results[name]
+
+    return once
 
 
 def map_recordings(
