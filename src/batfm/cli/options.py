@@ -6,7 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 Input = Annotated[
-    list[str], Argument(metavar="INPUT...", help="A manifest, a folder, an s3:// folder or files.")
+    list[str],
+    Argument(
+        metavar="INPUT...",
+        help="A manifest, a folder, an s3:// folder, files, or WebDataset tars: a-{000..123}.tar.",
+    ),
 ]
 Model = Annotated[
     str,

@@ -17,6 +17,7 @@ from batfm.manifests.outcome import Outcome
 from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.members import as_member
 from batfm.storage.paths import full_path
 
 
@@ -37,7 +38,8 @@ def catalog(
     resumes.
 
     Args:
-        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        source: A manifest, a folder, an `s3://` folder, a file or WebDataset tars; or a list of
+            any of those.
         out: The JSONL file to write.
         labels: A table of labels (CSV, xlsx, Kaleidoscope, SonoBat or NABat), or a Raven or
             Audacity file or a folder of those.
@@ -73,10 +75,15 @@ class _GivenLines:
     def __iter__(self) -> Iterator[Entry]:
         tops = {full_path(name).rstrip("/") for name in self.inputs.named}
         for entry in self.inputs:
-            folder = os.path.dirname(entry.path)
-            if self.label_from_folder and folder not in tops:
+            if self.label_from_folder and (folder := _folder_of(entry.path)) not in tops:
                 entry = entry.updated({"label": os.path.basename(folder), "label_source": "folder"})
             yield entry._replace(fields=_overlay(entry.fields, self.table.get(entry.path, {})))
+
+
+def _folder_of(path: str) -> str:
+    """A member at the top of its tar is in the tar's folder."""
+    member = as_member(path)
+    return os.path.dirname(member.tar if member and "/" not in member.name else path)
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

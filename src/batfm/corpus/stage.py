@@ -15,8 +15,10 @@ from batfm.manifests.inputs import InputPaths, Inputs, is_media
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import Entry
 from batfm.manifests.outcome import Outcome
+from batfm.parallel import attempt, once_each
 from batfm.progress import say
 from batfm.storage.atomic import PathLike, atomic_write, local
+from batfm.storage.members import as_member, file_of
 from batfm.storage.outputs import move_aside
 from batfm.storage.paths import is_s3
 
@@ -34,7 +36,7 @@ def stage(
 ) -> Outcome | None:
     """Make verified local copies of recordings. A file that is in place is only verified.
 
-    After a kill, the same call resumes.
+    A member of a tar brings its whole tar. After a kill, the same call resumes.
 
     Args:
         source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
@@ -47,22 +49,19 @@ def stage(
     """
     folder = local(out)
     inputs, top = Inputs(source, exclude=folder), folder.absolute()
+    place_tar = once_each(lambda tar: attempt(lambda path: _place(path, top, download), tar)[1])
 
     def place(entry: Entry) -> list[Entry]:
-        target = top / staged_name(entry.path)
-        try:
-            check = _verify(entry.path, target) if target.is_file() else None
-            if not check and not download:
-                raise BadRecording(_DIFFERENT if target.exists() else _ABSENT)
-            if not check and target.is_file():  # it may have been edited, as by adding an ID
-                move_aside(target, after_suffix=True)
-            check = check or _copy(entry.path, target)
-        except OSError as error:
-            if error.filename != entry.path:
-                raise
-            raise BadRecording(error.strerror) from None
-        found = {"size_bytes": target.stat().st_size, "verified": check}
-        return [Entry(str(target), {"source_path": entry.path} | entry.fields | found)]
+        if member := as_member(entry.path):
+            if isinstance(placed := place_tar(member.tar), BadRecording):
+                raise BadRecording(str(placed))
+            target, check = placed
+            path, size = str(member._replace(tar=str(target))), member.size
+        else:
+            target, check = _place(entry.path, top, download)
+            path, size = str(target), target.stat().st_size
+        found = {"size_bytes": size, "verified": check}
+        return [Entry(path, {"source_path": entry.path} | entry.fields | found)]
 
     step = Step("Staging" if download else "Verifying", place, settings=download)
     return build_manifest(
@@ -79,6 +78,22 @@ def staged_name(path: str) -> str:
         digest = blake2b(os.fsencode(path), digest_size=12).hexdigest()
         return f"renamed/{digest}/" + re.sub(r"[^\w.#-]|^\.+$|^$", "_", last[-60:])
     return f"files/{name}"
+
+
+def _place(path: str, top: Path, download: bool) -> tuple[Path, str | None]:
+    """The copy, and how it was checked."""
+    target = top / staged_name(path)
+    try:
+        check = _verify(path, target) if target.is_file() else None
+        if not check and not download:
+            raise BadRecording(_DIFFERENT if target.exists() else _ABSENT)
+        if not check and target.is_file():  # it may have been edited, as by adding an ID
+            move_aside(target, after_suffix=True)
+        return target, check or _copy(path, target)
+    except OSError as error:
+        if error.filename != path:
+            raise
+        raise BadRecording(error.strerror) from None
 
 
 def _verify(path: str, target: Path) -> str | None:
@@ -107,11 +122,13 @@ def _copy(path: str, target: Path) -> str | None:
 def _write_lists(job: Job) -> Path | None:
     """List the objects that the ledger says are still to come. None if there are none."""
     counts: Counter[str] = Counter()
-    folder = job.outputs.folder
+    folder, tars = job.outputs.folder, set[str]()
     lists = [folder / name for name in _LISTS]
     with atomic_write(job.stage(lists[0])) as rclone, atomic_write(job.stage(lists[1])) as globus:
-        for path, cause in job.ledger:
-            if cause in (_ABSENT, _DIFFERENT):
+        for listed, cause in job.ledger:
+            if cause in (_ABSENT, _DIFFERENT) and (path := file_of(listed)) not in tars:
+                if path != listed:
+                    tars.add(path)
                 name, key = staged_name(path), path.removeprefix("s3://")
                 is_listed = name == f"files/{key}"
                 counts["listed" if is_listed else "unlisted"] += 1

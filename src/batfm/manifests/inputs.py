@@ -1,44 +1,33 @@
-"""What a command takes as INPUT: manifests, folders and files, in any mix."""
+"""What a command takes as INPUT: manifests, folders, files and tars, in any mix."""
 
 import itertools
 import os
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
-from itertools import groupby, islice
-from pathlib import Path
+from itertools import chain, groupby, islice, repeat
 from typing import Any, BinaryIO, TypeAlias
 
 import orjson
 
 from batfm.errors import BadRecording, BatfmError
+from batfm.manifests.folders import check_not_replaced, files_and_tars, scan_folder, scan_s3
+from batfm.manifests.kinds import is_image, is_media, is_recording, is_tar, why_unread
+from batfm.manifests.kinds import is_zero_crossing as is_zero_crossing
+from batfm.manifests.ledger import Ledger
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
+from batfm.manifests.tars import Tars, expand_braces, spool
 from batfm.parallel import cores
-from batfm.progress import track
+from batfm.progress import count_of, say
 from batfm.storage.atomic import PathLike
-from batfm.storage.outputs import WORK_SUFFIX
+from batfm.storage.members import as_member, file_of
 from batfm.storage.paths import is_s3, open_binary
+from batfm.storage.tar_bytes import forget_tars
 
 InputPaths: TypeAlias = PathLike | Sequence[PathLike]
 
-_AUDIO = re.compile(r"\.(wav|wave|flac|w64|rf64|aiff?)$", re.I)
-_IMAGE = re.compile(r"\.(png|jpe?g|npy)$", re.I)
-_ZERO_CROSSING = re.compile(r"\.(zc|\d\d#)$", re.I)
-_OTHER_AUDIO = {
-    re.compile(r"\.wac$", re.I): "Wildlife Acoustics .wac is not read; convert it to WAV",
-    re.compile(r"\.w4v$", re.I): "Wildlife Acoustics .w4v is not read; convert it to WAV",
-    re.compile(r"\.(mp3|m4a|ogg|opus)$", re.I): "lossy audio is not read; use the original",
-}
-_UNREAD = _OTHER_AUDIO | {
-    re.compile(r"[\\/]\._[^\\/]*$"): "a macOS companion file, which holds no recording",
-    re.compile(r"\.\d+of\d+\.(.*\.)?(mask|masked|waveplot)\.jpg$", re.I): (
-        "a batbot mask or waveplot, not a spectrogram"
-    ),
-    re.compile(r"^(?!s3:)\w+://"): "only local files and s3:// URLs are read",
-    re.compile("[\ud800-\udfff]"): "the name is not valid UTF-8; rename the file",
-}
+_FEW_IMAGES = 100  # beside tars, so few may be only previews of them
 
 
 def listed_paths(source: InputPaths) -> list[str]:
@@ -52,20 +41,11 @@ def reading_threads(entries: Iterable[Entry], workers: int | None = None) -> int
     return workers or (min(6 + 2 * cores(), 32) if is_remote else None)
 
 
-def is_image(path: str) -> bool:
-    return bool(_IMAGE.search(path))
-
-
-def is_zero_crossing(path: str) -> bool:
-    return bool(_ZERO_CROSSING.search(path))
-
-
 def _check_name(path: str) -> None:
     """Refuse, with the cause, a file that its name or kind already rules out."""
-    for pattern, cause in _UNREAD.items():
-        if pattern.search(path):
-            raise BadRecording(cause)
-    if not is_s3(path) and not os.path.isfile(path):
+    if cause := why_unread(path):
+        raise BadRecording(cause)
+    if not is_s3(path) and not as_member(path) and not os.path.isfile(path):
         raise BadRecording("not a regular file" if os.path.exists(path) else "no such file")
 
 
@@ -88,7 +68,7 @@ def open_input(path: str, whole: bool) -> Iterator[BinaryIO]:
 class Inputs:
     """The recordings of a job, in the order given, with random access.
 
-    `passed_over` holds a path and a cause for what a folder scan found but did not list.
+    `passed_over` holds a path and a cause for what a folder or tar held that is not listed.
     Every entry carries the user's `time_expansion`, and each image what `images` says of its form.
     """
 
@@ -101,25 +81,23 @@ class Inputs:
     ) -> None:
         self.named, self.time_expansion = listed_paths(source), time_expansion
         self.images = images
-        self.passed_over: list[tuple[str, str]] = []
-        self._parts: list[Manifest | list[str]] = []
-        for path in self.named:
-            if os.path.isdir(path):
-                self._add(self._one_kind(self._scan(path, exclude)))
-            elif path.lower().endswith(MANIFEST_SUFFIXES):
-                self._parts.append(Manifest(path))
-            elif is_s3(path) and not is_media(path):
-                from batfm.storage.s3 import list_objects
-
-                listing = track(list_objects(path), "Listing", None)
-                self._add(self._one_kind([url for url, _ in listing if is_media(url)]))
-            elif is_s3(path) or os.path.exists(path) or len(self.named) > 1:
-                self._add([path])
+        self.passed_over = Ledger(spool(self))
+        self._exclude = exclude
+        self._parts: list[Manifest | Tars | list[str]] = []
+        forget_tars()
+        paths = [path for name in self.named for path in expand_braces(name)]
+        for are_tars, run in groupby(paths, lambda path: is_tar(path) and not os.path.isdir(path)):
+            if are_tars:
+                self._parts.append(self._read_tars(list(run), self.passed_over))
             else:
-                raise BatfmError(f"{path}: no such file or folder")
+                for path in run:
+                    self._add_named(path, is_alone=len(paths) == 1)
         self._starts = [0, *itertools.accumulate(map(len, self._parts))]
         if not len(self):
-            raise BatfmError(f"{self}: found no recordings or spectrograms")
+            cause = f"; {self.passed_over.first}" if self.passed_over.count else ""
+            raise BatfmError(f"{self}: found no recordings or spectrograms{cause}")
+        if damaged := [x for part in self._parts if isinstance(part, Tars) for x in part.damaged]:
+            say(f"{count_of(len(damaged), 'tar')} could not be read in full. {damaged[0]}")
 
     def __str__(self) -> str:
         more = f" and {len(self.named) - 3} more" if len(self.named) > 3 else ""
@@ -145,10 +123,10 @@ class Inputs:
     def _as_listed(self, positions: Iterable[int]) -> Iterator[Entry]:
         for number, run in groupby(map(self._locate, positions), key=lambda place: place[0]):
             part, within = self._parts[number], (place[1] for place in run)
-            if isinstance(part, Manifest):
-                yield from part.take(within, self.time_expansion)
-            else:
+            if isinstance(part, list):
                 yield from (Entry.of_file(part[n], self.time_expansion) for n in within)
+            else:
+                yield from part.take(within, self.time_expansion)
 
     def fingerprint(self) -> str:
         """Changes with any line, and with the size of a local file whose line gives none."""
@@ -159,6 +137,40 @@ class Inputs:
             digest.update(os.fsencode(entry.path) + orjson.dumps(facts))
         return digest.hexdigest()
 
+    def _add_named(self, path: str, is_alone: bool) -> None:
+        if os.path.isdir(path):
+            self._add_found(path, scan_folder(path, self._exclude, self.passed_over))
+        elif path.lower().endswith(MANIFEST_SUFFIXES):
+            self._parts.append(Manifest(path))
+        elif is_s3(path) and not is_media(path):
+            self._add_found(path, scan_s3(path))
+        elif is_s3(path) or os.path.exists(file_of(path)) or not is_alone:
+            self._add([path])
+        else:
+            raise BatfmError(f"{path}: {why_unread(path) or 'no such file or folder'}")
+
+    def _add_found(self, top: str, found: list[str]) -> None:
+        """A folder gives its files or its tars, never both, since a tar may be their backup."""
+        files, tars = files_and_tars(found, self.passed_over)
+        if tars and len(files) <= _FEW_IMAGES and not any(map(is_recording, files)):
+            within = Ledger(spool(self))
+            if len(samples := self._read_tars(tars, within)) > 2 * len(files) or not files:
+                self._parts.append(samples)
+                for path, cause in chain(within, zip(files, repeat("a file in a folder of tars"))):
+                    self.passed_over.add(path, cause)
+                return
+        cause = "a tar beside other recordings or images is read only if it is named as an input"
+        for tar in tars:
+            self.passed_over.add(tar, cause)
+        if tars:
+            say(f"{top}: left out {count_of(len(tars), 'tar')}, since {cause}")
+        self._add(files)
+
+    def _read_tars(self, tars: list[str], passed_over: Ledger) -> Tars:
+        if self._exclude:
+            check_not_replaced(tars, self._exclude)
+        return Tars(tars, passed_over)
+
     def _add(self, files: list[str]) -> None:
         if self._parts and isinstance(last := self._parts[-1], list):
             last += files
@@ -168,29 +180,3 @@ class Inputs:
     def _locate(self, position: int) -> tuple[int, int]:
         number = bisect_right(self._starts, position) - 1
         return number, position - self._starts[number]
-
-    def _scan(self, top: str, exclude: PathLike | None) -> list[str]:
-        def unlistable(error: OSError) -> None:
-            self.passed_over.append((error.filename, f"cannot list the folder: {error.strerror}"))
-
-        found: list[str] = []
-        seen = {os.path.realpath(exclude)} - {os.path.realpath(top)} if exclude else set()
-        for folder, subfolders, names in os.walk(top, onerror=unlistable, followlinks=True):
-            if (real := os.path.realpath(folder)) in seen or folder.endswith(WORK_SUFFIX):
-                subfolders.clear()
-                continue
-            seen.add(real)
-            subfolders.sort(key=lambda name: (Path(folder, name).is_symlink(), name))
-            found += [os.path.join(folder, name) for name in sorted(names) if is_media(name)]
-        return found
-
-    def _one_kind(self, found: list[str]) -> list[str]:
-        if not any(_AUDIO.search(path) or is_zero_crossing(path) for path in found):
-            return found
-        cause = "an image in a folder of audio recordings"
-        self.passed_over += [(path, cause) for path in found if is_image(path)]
-        return [path for path in found if not is_image(path)]
-
-
-def is_media(name: str) -> bool:
-    return any(pattern.search(name) for pattern in (_AUDIO, _IMAGE, _ZERO_CROSSING, *_OTHER_AUDIO))

@@ -1,6 +1,6 @@
 """The driver of every job over recordings: threads, progress, ledger, resume and outputs."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -57,7 +57,7 @@ class Job:
 
     def __init__(self, outputs: Outputs, ledger_path: Path, workers: int | None = None) -> None:
         self.outputs, self.ledger_path, self.workers = outputs, ledger_path, workers
-        self.passed_over: Sequence[tuple[str, str]] = ()
+        self.passed_over: Iterable[tuple[str, str]] = ()
         self.used = 0  # recordings that gave a result
         self._kept_journal: Path | None = None
         self._stack = ExitStack()

@@ -1,0 +1,87 @@
+"""Find the recordings, images and tars under a folder, local or on S3."""
+
+import os
+import re
+from pathlib import Path
+
+from batfm.errors import BatfmError
+from batfm.manifests.kinds import is_image, is_media, is_recording, is_tar
+from batfm.manifests.ledger import Ledger
+from batfm.progress import track
+from batfm.storage.atomic import PathLike
+from batfm.storage.outputs import WORK_SUFFIX
+from batfm.storage.parts import PARTS_FOLDER
+
+# The names that `batfm shard` writes. Other tools give their tars the same ones.
+_SHARD = re.compile(r"shard-\d{6,}\.tar")
+_BESIDE_SHARDS = ("index.npy", "noise.npy", "identities.npy", "sheet.png")
+
+
+def scan_folder(top: str, exclude: PathLike | None, passed_over: Ledger) -> list[str]:
+    def unlistable(error: OSError) -> None:
+        passed_over.add(error.filename, f"cannot list the folder: {error.strerror}")
+
+    found: list[str] = []
+    seen = {os.path.realpath(exclude)} - {os.path.realpath(top)} if exclude else set()
+    for folder, subfolders, names in os.walk(top, onerror=unlistable, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen or folder.endswith(WORK_SUFFIX):
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders.sort(key=lambda name: (Path(folder, name).is_symlink(), name))
+        found += [os.path.join(folder, name) for name in sorted(names) if _is_wanted(name)]
+    return found
+
+
+def scan_s3(top: str) -> list[str]:
+    from batfm.storage.s3 import list_objects
+
+    return [url for url, _ in track(list_objects(top), "Listing", None) if _is_wanted(url)]
+
+
+def files_and_tars(found: list[str], passed_over: Ledger) -> tuple[list[str], list[str]]:
+    """The files are of one kind, recordings before images. batfm's own shards are left out."""
+    files, tars = [x for x in found if is_media(x)], [x for x in found if not is_media(x)]
+    if own := _own_shards(files, tars):
+        folders = sorted(set(map(os.path.dirname, own)))
+        own |= {os.path.join(folder, name) for folder in folders for name in _BESIDE_SHARDS}
+        files, tars = ([path for path in paths if path not in own] for paths in (files, tars))
+        for folder in folders:
+            passed_over.add(folder, "batfm's own shards, which `train` takes as data.shards")
+    if any(map(is_recording, files)):
+        for path in filter(is_image, files):
+            passed_over.add(path, "an image in a folder of audio recordings")
+        files = [path for path in files if not is_image(path)]
+    return files, tars
+
+
+def check_not_replaced(tars: list[str], out: PathLike) -> None:
+    """`shard --overwrite` would delete such an input."""
+    folder = os.path.realpath(out)
+    for tar in tars:
+        for path in (os.path.abspath(tar), os.path.realpath(tar)):
+            if _is_shard(path) and os.path.realpath(os.path.dirname(path)) == folder:
+                raise BatfmError(
+                    f"{tar}: this input is in the output folder and has the name of an output; "
+                    "choose another --out"
+                )
+
+
+def _is_wanted(name: str) -> bool:
+    return is_media(name) or is_tar(name)
+
+
+def _is_shard(path: str) -> bool:
+    return bool(_SHARD.fullmatch(os.path.basename(path)))
+
+
+def _own_shards(files: list[str], tars: list[str]) -> set[str]:
+    """They lie beside a noise bank, or beside the parts of an unfinished job."""
+    if not (shards := list(filter(_is_shard, tars))):
+        return set()
+    folders = {os.path.dirname(x) for x in files if os.path.basename(x) == "noise.npy"}
+    return {
+        tar
+        for tar in shards
+        if (folder := os.path.dirname(tar)) in folders or Path(folder, PARTS_FOLDER).is_dir()
+    }
