@@ -150,11 +150,15 @@ def test_small_members_on_s3_come_in_blocks_and_outlast_faults(bucket, proxy, mo
     assert inputs.passed_over.first.endswith("empty.tar: the file is empty (0 bytes)")
 
 
-def test_listing_large_members_on_s3_skips_their_contents(bucket, proxy):
+def test_headers_of_large_members_on_s3_come_without_their_contents(bucket, proxy):
     data = tar_bytes({f"{n}.wav": bytes(3 << 20) for n in range(3)})
     bucket.put_object(Key="large.tar", Body=data)
     inputs = Inputs(f"s3://{bucket.name}/large.tar")
     assert len(inputs) == 3 and sum(proxy.body_bytes) < 100_000
+    for entry in [*inputs] * 4:
+        with open_input(entry.path, whole=False) as file:
+            assert file.read(44) == bytes(44)
+    assert sum(proxy.body_bytes) < 1 << 20
     bucket.put_object(Key="large.tar", Body=data + bytes(512))
     with pytest.raises(BadRecording, match="changed while it was being read"):
         contents_of(next(iter(inputs)).path)

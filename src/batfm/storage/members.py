@@ -45,7 +45,8 @@ def open_member(member: MemberPath, in_memory_bytes: int = 0) -> BinaryIO:
 
     def read(start: int, stop: int) -> bytes:
         try:
-            data = tar_reader(member.tar)(member.offset + start, member.offset + stop)
+            from_tar = tar_reader(member.tar, member.size)
+            data = from_tar(member.offset + start, member.offset + stop)
         except OSError as error:  # it is this member that cannot be read
             raise OSError(error.errno, f"{error.strerror} ({member.tar})", str(member)) from None
         if len(data) < stop - start:

@@ -15,7 +15,7 @@ from batfm.parallel import once_each
 _BLOCK = 4 << 20
 _KEPT_BLOCKS = 64
 _READS_BEFORE_WHOLE = 4
-_WORTH_SKIPPING = 1 << 20
+SMALL_BYTES = 256 << 10  # a larger member is worth a request of its own
 _PEEK = 1 << 14
 
 
@@ -40,22 +40,27 @@ class S3Blocks:
         self._blocks: OrderedDict[tuple[str, int], _Block] = OrderedDict()  # the latest used last
         self._reached: dict[str, int] = {}  # by `read_ahead`
 
+    def fetch(self, url: str, start: int, stop: int) -> bytes:
+        """In one request, for these bytes alone."""
+        from batfm.storage import s3  # boto3 is slow to load
+
+        etag, size_bytes = self.version(url)
+        return s3.read_range(url, start, stop, etag)[0] if start < min(stop, size_bytes) else b""
+
     def read(self, url: str, start: int, stop: int) -> bytes:
-        if stop - start > _WORTH_SKIPPING:
-            return self._fetch(url, start, stop)
         pieces = []
         for number in range(start // _BLOCK, (stop - 1) // _BLOCK + 1):
             if (data := self._block(url, number)) is None:
-                return self._fetch(url, start, stop)
+                return self.fetch(url, start, stop)
             pieces.append(data[max(start - number * _BLOCK, 0) : stop - number * _BLOCK])
         return b"".join(pieces)
 
     def read_ahead(self, url: str, start: int, stop: int) -> bytes:
         """For reading in order: to the end of the block, or a little more after a long skip."""
         number, offset = divmod(start, _BLOCK)
-        is_far = not start or start - self._reached.get(url, 0) > _WORTH_SKIPPING
+        is_far = not start or start - self._reached.get(url, 0) > SMALL_BYTES
         if is_far or stop > min((number + 1) * _BLOCK, self.version(url).size_bytes):
-            data = self._fetch(url, start, max(stop, start + _PEEK))
+            data = self.fetch(url, start, max(stop, start + _PEEK))
         else:
             data = (self._block(url, number, is_needed=True) or b"")[offset:]
         self._reached[url] = start + len(data)
@@ -71,14 +76,8 @@ class S3Blocks:
         if block.data is None and (is_needed or block.reads >= _READS_BEFORE_WHOLE):
             with block.lock:
                 if block.data is None:
-                    block.data = self._fetch(url, number * _BLOCK, (number + 1) * _BLOCK)
+                    block.data = self.fetch(url, number * _BLOCK, (number + 1) * _BLOCK)
         return block.data
-
-    def _fetch(self, url: str, start: int, stop: int) -> bytes:
-        from batfm.storage import s3  # boto3 is slow to load
-
-        etag, size_bytes = self.version(url)
-        return s3.read_range(url, start, stop, etag)[0] if start < min(stop, size_bytes) else b""
 
 
 def _version(url: str) -> Version:

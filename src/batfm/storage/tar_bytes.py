@@ -7,7 +7,7 @@ from functools import partial
 from batfm.parallel import once_each
 from batfm.storage.compressed import SIGNATURE_BYTES, Decompressed, Memory, compression_of
 from batfm.storage.ranged import ReadRange, read_range
-from batfm.storage.s3_blocks import S3Blocks
+from batfm.storage.s3_blocks import SMALL_BYTES, S3Blocks
 from batfm.storage.tar_headers import DamagedTar
 
 _READ_AHEAD = 1 << 18
@@ -43,9 +43,13 @@ def tar_etag(url: str) -> str:
     return _known.s3.version(url).etag
 
 
-def tar_reader(tar: str) -> ReadRange:
-    """For reads in any order, from any thread."""
-    return found.read if (found := _known.decompressed(tar)) else _known.stored(tar)
+def tar_reader(tar: str, member_bytes: int) -> ReadRange:
+    """For a member of this size, in any order and from any thread."""
+    if found := _known.decompressed(tar):
+        return found.read
+    if tar.startswith("s3://") and member_bytes > SMALL_BYTES:
+        return partial(_known.s3.fetch, tar)
+    return _known.stored(tar)
 
 
 @contextmanager
