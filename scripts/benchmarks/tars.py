@@ -1,6 +1,7 @@
 """Other tools' tars beside stock WebDataset decoding them. docs/tars.md says what each row does."""
 
 import argparse
+import gzip
 import io
 import math
 import os
@@ -44,8 +45,8 @@ _CORPORA = (
     _Corpus("png", 100, 4000),
     _Corpus("jpg", 224, 4000),
     _Corpus("png", 224, 4000, "tar.gz"),
-    _Corpus("npy", 224, 20_000),
-    _Corpus("npy", 224, 20_000, "tar.gz"),
+    _Corpus("npy", 224, 15_000),
+    _Corpus("npy", 224, 15_000, "tar.gz"),
     _Corpus("wav", 0, 200),
 )
 
@@ -70,7 +71,8 @@ def _uploaded(files: list[str]) -> Iterator[tuple[list[str], list[str]]]:
     client.create_bucket(Bucket=bucket)
     keys = [os.path.basename(file) for file in files]
     for file, key in zip(files, keys, strict=True):
-        client.upload_file(file, bucket, key)
+        with open(file, "rb") as body:  # in one part, or the server is slow to give ranges
+            client.put_object(Bucket=bucket, Key=key, Body=body)
     sign = partial(client.generate_presigned_url, "get_object")
     yield [f"s3://{bucket}/{k}" for k in keys], [sign({"Bucket": bucket, "Key": k}) for k in keys]
     for key in keys:
@@ -99,8 +101,9 @@ def _write(folder: Path, corpus: _Corpus, contents: list[bytes]) -> list[str]:
     folder.mkdir()
     files = [str(folder / f"train-{n}.{corpus.tar_suffix}") for n in range(_TARS)]
     members = cycle(contents)
+    create = partial(gzip.open, compresslevel=1) if "gz" in corpus.tar_suffix else open
     for number, file in enumerate(files):
-        with webdataset.TarWriter(file) as tar:
+        with create(file, "wb") as stream, webdataset.TarWriter(stream) as tar:
             for n in range(number, corpus.count, _TARS):
                 about = {"label": "MYLU", "site": f"site {n % 9}", "path": f"night/{n // 8}.wav"}
                 tar.write({"__key__": f"{n:07d}", corpus.suffix: next(members), "json": about})

@@ -101,6 +101,12 @@ def test_a_sample_of_several_images_is_one_recording(tmp_path):
     assert unused["c.png"] == "its sample is read from c.wav"
 
 
+def test_anabat_files_of_one_minute_are_separate_recordings(tmp_path):
+    members = {"P7172114.09#": b"1", "P7172114.40#": b"2", "P7172114.40#.json": {"site": 1}}
+    used, unused = listing(write_tar(tmp_path / "a.tar", members))
+    assert used == [("P7172114.09#", {}), ("P7172114.40#", {"site": 1})] and not unused
+
+
 def test_keys_that_repeat_within_a_tar_stay_apart(tmp_path):
     members = [(f"0.{kind}", b"%d" % n) for n in range(2) for kind in ("cls", "png")]
     inputs = Inputs(write_tar(tmp_path / "a.tar", members))

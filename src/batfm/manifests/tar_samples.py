@@ -78,6 +78,8 @@ def _file(tar: str, member: Member, read: ReadRange) -> _File:
     base = name.rfind("/") + 1
     stem, _, suffix = name.rpartition(".") if "." in name[base:] else (name, "", "")
     key, suffix, wanted = name[:base] + name[base:].partition(".")[0], suffix.lower(), 0
+    if suffix.endswith("#"):  # Anabat's `P7172114.09#` and `P7172114.40#` are 31 seconds apart
+        stem = name
     if name.startswith("._", base):
         key, problem = name, COMPANION
     elif suffix in SIDE_SUFFIXES:

@@ -26,6 +26,7 @@ _MOST_RESTARTS = 8192  # of 40 kB each
 _FIRST_SPACING = 64 << 10
 _STEP, _READ_BYTES, _PIECE_BYTES = 16 << 10, 256 << 10, 1 << 20
 _SIGNATURE = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY&SY)|(?P<xz>\xfd7zXZ\0)")
+_POSITION = attrgetter("position")
 _GZIP = 16 + zlib_ng.MAX_WBITS
 
 
@@ -47,43 +48,51 @@ class Memory:
     """What the compressed tars of one job share, so that their number does not matter."""
 
     def __init__(self) -> None:
-        self.latest: deque[tuple[Decompressed, _Restart]] = deque(maxlen=64)  # where reads ended
         self.spacing = _FIRST_SPACING
         self._lock, self._held_bytes, self._count = threading.Lock(), 0, 0
-        self._tars: list[Decompressed] = []
+        self._restarts: dict[str, list[_Restart]] = {}  # by tar
+        self._latest: deque[tuple[str, _Restart]] = deque(maxlen=64)  # near the latest reads
 
     def hold(self, size_bytes: int) -> bool:
         with self._lock:
             self._held_bytes += size_bytes
             return self._held_bytes <= MOST_HELD_BYTES
 
-    def add_restart(self, tar: "Decompressed", restart: _Restart) -> None:
+    def add_restart(self, tar: str, restart: _Restart, is_first: bool = False) -> None:
         """When there are too many, every second one goes."""
         with self._lock:
-            if tar.restarts:
-                self._count += 1
-            else:
-                self._tars.append(tar)
-            tar.restarts.append(restart)
+            if is_first:
+                self._restarts[tar] = [restart]
+                return
+            self._restarts[tar].append(restart)
+            self._count += 1
             if self._count > _MOST_RESTARTS:
-                for other in self._tars:
-                    other.restarts = other.restarts[::2]
-                self._count = sum(len(other.restarts) - 1 for other in self._tars)
+                self._restarts = {name: kept[::2] for name, kept in self._restarts.items()}
+                self._count = sum(len(kept) - 1 for kept in self._restarts.values())
                 self.spacing *= 2
+
+    def add_latest(self, tar: str, restart: _Restart) -> None:
+        with self._lock:
+            self._latest.append((tar, restart))
+
+    def restart_before(self, tar: str, start: int) -> _Restart:
+        with self._lock:
+            kept = self._restarts[tar]
+            near = [x for name, x in self._latest if name == tar and x.position <= start]
+            return max([kept[bisect_right(kept, start, key=_POSITION) - 1], *near], key=_POSITION)
 
 
 class Decompressed:
     """Making one reads the whole tar. `damage` then says what was wrong with the stream."""
 
     def __init__(self, tar: str, compression: str, stored: ReadRange, memory: Memory) -> None:
-        self._stored, self._memory, self._held = stored, memory, bytearray()
-        self.restarts: list[_Restart] = []
+        self._tar, self._stored, self._memory, self._held = tar, stored, memory, bytearray()
         self.size, self.damage = 0, ""
         try:
             if compression == "gzip":
                 self._scan_gzip()
             else:
-                self._hold_whole(tar, compression)
+                self._hold_whole(compression)
         except _BadStream as error:
             self.damage = f"its {compression} stream is damaged ({error}); fetch the tar again"
 
@@ -98,40 +107,37 @@ class Decompressed:
         return b"".join(pieces)
 
     def _inflated(self, start: int, stop: int) -> Iterator[bytes]:
-        restarts, position = self.restarts, attrgetter("position")
-        recent = [x for tar, x in self._memory.latest.copy() if tar is self and x.position <= start]
-        at = max([restarts[bisect_right(restarts, start, key=position) - 1], *recent], key=position)
-        first = None
+        """Threads that read in order come a little out of order, so both ends of a read are kept."""
+        at = self._memory.restart_before(self._tar, start)
         for piece, after in _inflate(self._stored, at):
             if after.position > start:
                 yield piece[max(start - at.position, 0) : stop - at.position]
             elif after.position > start - 2 * _STEP:
-                first = after.copy()
+                self._memory.add_latest(self._tar, after.copy())
             if (at := after).position >= stop:
                 break
-        # Threads that read in order come a little out of order, so both ends are of use.
-        self._memory.latest.extend((self, x) for x in (first, at) if x)
+        self._memory.add_latest(self._tar, at)
 
     def _scan_gzip(self) -> None:
-        at = _Restart(0, 0, zlib_ng.decompressobj(_GZIP))
-        is_held = self._memory.hold(0)
-        if not is_held:
-            self._memory.add_restart(self, at)
-        for piece, at in _inflate(self._stored, at):  # noqa: B020
+        start, memory, kept_at = _Restart(0, 0, zlib_ng.decompressobj(_GZIP)), self._memory, 0
+        if not (is_held := memory.hold(0)):
+            memory.add_restart(self._tar, start, is_first=True)
+        for piece, at in _inflate(self._stored, start):
             self.size = at.position
             if is_held:
                 self._held += piece
-                if not (is_held := self._memory.hold(len(piece))):
-                    self._memory.add_restart(self, at.copy())
-            elif at.position - self.restarts[-1].position >= self._memory.spacing:
-                self._memory.add_restart(self, at.copy())
+                if not (is_held := memory.hold(len(piece))):
+                    memory.add_restart(self._tar, at.copy(), is_first=True)
+            elif at.position - kept_at >= memory.spacing:
+                memory.add_restart(self._tar, at.copy())
+                kept_at = at.position
 
-    def _hold_whole(self, tar: str, compression: str) -> None:
+    def _hold_whole(self, compression: str) -> None:
         for piece in _unrestartable_pieces(self._stored, compression):
             if not self._memory.hold(len(piece)):
                 raise BatfmError(
-                    f"{tar}: {compression} tars must fit in memory, and these are past the limit "
-                    f"of {MOST_HELD_BYTES >> 20} MB in all; decompress them to plain .tar files"
+                    f"{self._tar}: {compression} tars are held in memory, and these are past the "
+                    f"limit of {MOST_HELD_BYTES >> 20} MB in all; decompress them to plain tars"
                 )
             self._held += piece
             self.size += len(piece)

@@ -17,16 +17,17 @@ class _Known:
     """What one job has learnt of its tars."""
 
     def __init__(self) -> None:
-        self.s3, self._memory = S3Blocks(), Memory()
-        self.decompressed = once_each(self._decompressed)
+        self.s3 = S3Blocks()
+        self.decompressed = once_each(partial(_decompressed, self.s3, Memory()))
 
-    def stored(self, tar: str) -> ReadRange:
-        return partial(self.s3.read if tar.startswith("s3://") else _read_file, tar)
 
-    def _decompressed(self, tar: str) -> Decompressed | None:
-        if compression := compression_of(self.stored(tar)(0, SIGNATURE_BYTES)):
-            return Decompressed(tar, compression, self.stored(tar), self._memory)
-        return None
+def _stored(s3: S3Blocks, tar: str) -> ReadRange:
+    return partial(s3.read if tar.startswith("s3://") else _read_file, tar)
+
+
+def _decompressed(s3: S3Blocks, memory: Memory, tar: str) -> Decompressed | None:
+    compression = compression_of((stored := _stored(s3, tar))(0, SIGNATURE_BYTES))
+    return Decompressed(tar, compression, stored, memory) if compression else None
 
 
 _known = _Known()
@@ -49,7 +50,7 @@ def tar_reader(tar: str, member_bytes: int) -> ReadRange:
         return found.read
     if tar.startswith("s3://") and member_bytes > SMALL_BYTES:
         return partial(_known.s3.fetch, tar)
-    return _known.stored(tar)
+    return _stored(_known.s3, tar)
 
 
 @contextmanager
