@@ -14,11 +14,15 @@ from batfm.manifests.inputs import InputPaths, Inputs
 from batfm.manifests.job import Job, Step
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
+from batfm.spectrogram.declared import declared_inputs
 from batfm.spectrogram.grid import BATS
+from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
 from batfm.storage.members import as_member
 from batfm.storage.paths import full_path
+
+_UNVETTED_RANKS = {"header": -1, "auto": -2}
 
 
 def catalog(
@@ -28,14 +32,15 @@ def catalog(
     labels: PathLike | None = None,
     label_from_folder: bool = False,
     time_expansion: float | None = None,
+    images: Images = None,
     listen: bool = False,
     workers: int | None = None,
 ) -> Outcome:
     """Write a manifest with a line for each readable recording.
 
     A label comes from the first of: a manual ID in the table, the folder's name, a manual ID in the
-    file, an automatic ID in the table, an automatic ID in the file. After a kill, the same call
-    resumes.
+    file, a zero-crossing header's species, an automatic ID in the table, an automatic ID in the
+    file. After a kill, the same call resumes.
 
     Args:
         source: A manifest, a folder, an `s3://` folder, a file or WebDataset tars; or a list of
@@ -45,10 +50,12 @@ def catalog(
             Audacity file or a folder of those.
         label_from_folder: Label each file with the name of its folder.
         time_expansion: The factor for files that are too slow for bats and do not state one.
+        images: What is known of another tool's images, as `shard` takes it. Each image's line keeps
+            it, for every later command.
         listen: Read all the audio, and add the `sound` key that `sample` balances.
         workers: Threads. By default one a core, and more for S3.
     """
-    inputs = Inputs(source, time_expansion)
+    inputs = declared_inputs(source, time_expansion, images)
     path = output_file(out, MANIFEST_SUFFIXES, inputs.named)
     job = Job.of_file("catalog", inputs, path, workers=workers)
     table = _read_table(Path(labels), inputs) if labels else {}
@@ -87,14 +94,11 @@ def _folder_of(path: str) -> str:
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    """`top` wins, except that an automatic ID never replaces a person's."""
-    if (
-        top.get("label_source") == "auto"
-        and base.get("label")
-        and base.get("label_source") != "auto"
-    ):
+    """`top` wins, except that an ID never replaces one that is likelier to be a person's."""
+    base_rank, top_rank = (_UNVETTED_RANKS.get(str(x.get("label_source")), 0) for x in (base, top))
+    if base.get("label") and base_rank > top_rank:
         top = {key: value for key, value in top.items() if not key.startswith("label")}
-    return base | top
+    return Entry("", top).over(base).fields
 
 
 def _header_fields(entry: Entry) -> dict[str, Any]:
