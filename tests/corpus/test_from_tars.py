@@ -4,8 +4,9 @@ import gzip
 
 import numpy as np
 import pytest
+from anabat import write_pass
 from helpers import absolute_lines, cli, folder_bytes, read_lines, upload
-from tar_files import contents_of, tar_bytes
+from tar_files import contents_of, tar_bytes, write_tar
 
 import batfm
 from batfm.shards import build
@@ -70,6 +71,15 @@ def test_sample_split_and_embed(listed, whistlers, encoder, tmp_path):
     assert len(train) + len(val) == 20 and all(contents_of(line["path"]) for line in val)
     assert not {line["site"] for line in train} & {line["site"] for line in val}
     np.testing.assert_array_equal(encoder.embed(listed), encoder.embed(whistlers))
+
+
+def test_zero_crossing_members_shard_as_the_loose_files_do(tmp_path):
+    names = ["P7122218.09#", "P7122218.40#", "a.zc"]
+    files = [write_pass(tmp_path / "loose" / name, 40, seed) for seed, name in enumerate(names)]
+    tar = write_tar(tmp_path / "a.tar", {file.name: file.read_bytes() for file in files})
+    ours, loose = batfm.shard(tar, tmp_path / "ours"), batfm.shard(files, tmp_path / "theirs")
+    assert ours.summary["recordings"] == 3
+    np.testing.assert_array_equal(ours.index["crc"], loose.index["crc"])
 
 
 def test_from_s3_and_staged_from_it(tars, loose, bucket, proxy, tmp_path):

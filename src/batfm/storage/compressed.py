@@ -107,7 +107,7 @@ class Decompressed:
         return b"".join(pieces)
 
     def _inflated(self, start: int, stop: int) -> Iterator[bytes]:
-        """Threads that read in order come a little out of order, so both ends of a read are kept."""
+        """Both ends of a read are kept, since threads read a little out of order."""
         at = self._memory.restart_before(self._tar, start)
         for piece, after in _inflate(self._stored, at):
             if after.position > start:

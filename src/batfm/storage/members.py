@@ -10,6 +10,7 @@ import re
 from typing import BinaryIO, NamedTuple, cast
 
 from batfm.storage.ranged import BLOCK, RangedFile
+from batfm.storage.s3_blocks import SMALL_BYTES
 from batfm.storage.tar_bytes import tar_reader
 from batfm.storage.tar_headers import HEADER_BYTES, parse_header
 
@@ -41,7 +42,7 @@ def file_of(path: str) -> str:
 
 
 def open_member(member: MemberPath, in_memory_bytes: int = 0) -> BinaryIO:
-    """Open for reading. A member of up to `in_memory_bytes` comes in one read."""
+    """Open for reading. A small member, or one of up to `in_memory_bytes`, comes in one read."""
 
     def read(start: int, stop: int) -> bytes:
         try:
@@ -55,7 +56,7 @@ def open_member(member: MemberPath, in_memory_bytes: int = 0) -> BinaryIO:
 
     if member.offset < HEADER_BYTES:
         raise _changed()
-    is_small = member.size <= max(in_memory_bytes, BLOCK)
+    is_small = member.size <= max(in_memory_bytes, SMALL_BYTES)
     data = read(-HEADER_BYTES, member.size if is_small else BLOCK)
     _check(member, data[:HEADER_BYTES])
     if is_small:
