@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import boto3
 import numpy as np
+import psutil
 import soundfile
 import webdataset
 from benchmarks.measure import Rate, show
@@ -133,11 +134,12 @@ def _compare(title: str, ours: list[str], theirs: list[str], corpus: _Corpus, wo
 
 
 def _core_s(work: Callable[[], object]) -> float:
-    """Of this process and its children, such as curl, but not of the S3 server."""
+    """Of this process and its children, curl and workers among them, but not of the S3 server."""
 
     def used_s() -> float:
         usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+        ended_s = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+        return ended_s + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
 
     before = used_s()
     work()
