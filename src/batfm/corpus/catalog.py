@@ -19,7 +19,7 @@ from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.members import as_member
+from batfm.storage.members import folder_of
 from batfm.storage.paths import full_path
 
 _UNVETTED_RANKS = {"header": -1, "auto": -2}
@@ -82,15 +82,9 @@ class _GivenLines:
     def __iter__(self) -> Iterator[Entry]:
         tops = {full_path(name).rstrip("/") for name in self.inputs.named}
         for entry in self.inputs:
-            if self.label_from_folder and (folder := _folder_of(entry.path)) not in tops:
+            if self.label_from_folder and (folder := folder_of(entry.path)) not in tops:
                 entry = entry.updated({"label": os.path.basename(folder), "label_source": "folder"})
             yield entry._replace(fields=_overlay(entry.fields, self.table.get(entry.path, {})))
-
-
-def _folder_of(path: str) -> str:
-    """A member at the top of its tar is in the tar's folder."""
-    member = as_member(path)
-    return os.path.dirname(member.tar if member and "/" not in member.name else path)
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ index, and two members of one name have two paths.
 
 import errno
 import io
+import os
 import re
 from typing import BinaryIO, NamedTuple, cast
 
@@ -39,6 +40,13 @@ def as_member(path: str) -> MemberPath | None:
 def file_of(path: str) -> str:
     """The tar of a member. Any other path is its own file."""
     return member.tar if (member := as_member(path)) else path
+
+
+def folder_of(path: str) -> str:
+    """Of a member, the folder that it would be in if its tar were unpacked where it lies."""
+    if member := as_member(path):
+        path = os.path.join(os.path.dirname(member.tar), member.name)
+    return os.path.dirname(path)
 
 
 def open_member(member: MemberPath, in_memory_bytes: int = 0) -> BinaryIO:

@@ -24,6 +24,7 @@ from batfm.models.loading import baseline, load
 from batfm.progress import say
 from batfm.spectrogram.grid import Grid
 from batfm.storage.atomic import write_json
+from batfm.storage.members import folder_of
 from batfm.storage.outputs import Outputs, move_aside
 from batfm.storage.paths import real_path
 from batfm.taxa.codes import NO_ID, NOISE, tidy_label
@@ -72,7 +73,7 @@ class Library:
             good = [number for number, (_, bad) in zip(ids, found, strict=True) if not bad]
             uploads = self.store.rows("present AND instr(folder, ?) = 1", str(self.uploads))
             todo = list(dict.fromkeys([*good, *(row.id for row in uploads)]))
-            folders = sorted({os.path.dirname(entry.path) for entry, bad in found if not bad})
+            folders = sorted({folder_of(entry.path) for entry, bad in found if not bad})
             while len(folders) > _MOST_FOLDERS:
                 folders = sorted(set(map(os.path.dirname, folders)))
             self.folders, self.waiting, self.failure = [*folders, str(self.uploads)], len(todo), ""

@@ -16,6 +16,7 @@ from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, write_manifest
 from batfm.manifests.outcome import Outcome
 from batfm.results.table import Prediction
 from batfm.storage.atomic import PathLike, local, output_file
+from batfm.storage.members import folder_of
 from batfm.storage.outputs import owned_file
 from batfm.taxa.codes import is_vetted
 
@@ -120,7 +121,7 @@ class Store:
                     "INSERT INTO recordings (id, folder, name, problem, present) "
                     "VALUES (?, ?, ?, ?, 1) "
                     "ON CONFLICT DO UPDATE SET present = 1, problem = excluded.problem",
-                    [number, *os.path.split(entry.path), problem],
+                    [number, folder_of(entry.path), os.path.basename(entry.path), problem],
                 )
                 if (labels := entry.texts(target)) and (
                     target != "label" or is_vetted(entry.fields)
