@@ -19,6 +19,7 @@ from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
+from batfm.storage.members import folder_of
 from batfm.storage.paths import full_path
 
 _UNVETTED_RANKS = {"header": -1, "auto": -2}
@@ -42,7 +43,8 @@ def catalog(
     file. After a kill, the same call resumes.
 
     Args:
-        source: A manifest, a folder, an `s3://` folder or a file; or a list of any of those.
+        source: A manifest, a folder, an `s3://` folder, a file or WebDataset tars; or a list of
+            any of those.
         out: The JSONL file to write.
         labels: A table of labels (CSV, xlsx, Kaleidoscope, SonoBat or NABat), or a Raven or
             Audacity file or a folder of those.
@@ -80,8 +82,7 @@ class _GivenLines:
     def __iter__(self) -> Iterator[Entry]:
         tops = {full_path(name).rstrip("/") for name in self.inputs.named}
         for entry in self.inputs:
-            folder = os.path.dirname(entry.path)
-            if self.label_from_folder and folder not in tops:
+            if self.label_from_folder and (folder := folder_of(entry.path)) not in tops:
                 entry = entry.updated({"label": os.path.basename(folder), "label_source": "folder"})
             yield entry._replace(fields=_overlay(entry.fields, self.table.get(entry.path, {})))
 
