@@ -1,14 +1,17 @@
 """Every later step gives from tars what it gives from the same files, loose."""
 
 import gzip
+from collections import Counter
 
 import numpy as np
 import pytest
 from anabat import write_pass
 from helpers import absolute_lines, cli, folder_bytes, read_lines, upload
-from tar_files import contents_of, tar_bytes, write_tar
+from tar_files import contents_of, png, tar_bytes, write_tar
 
 import batfm
+from batfm.manifests.groups import group_of
+from batfm.manifests.inputs import Inputs
 from batfm.shards import build
 
 
@@ -100,3 +103,14 @@ def test_an_outage_stops_the_listing_and_skips_nothing(tars, bucket, proxy, tmp_
     proxy.fault = lambda number, path: "drop" if "c.tar" in path else None
     with pytest.raises(batfm.BatfmError, match="S3 failed 14 times"):
         batfm.catalog(url, tmp_path / "m.jsonl")
+
+
+def test_pulses_in_several_tars_stay_one_recording_even_when_staged(tmp_path):
+    for n in range(2):
+        members = {f"night/{name}_pulse{n}.png": png(n) for name in "ab"}
+        members |= {"0.png": png(n), "0.json": {"path": f"x/c_pulse{n}.png"}, "1.png": png(n)}
+        write_tar(tmp_path / "in" / f"{n}.tar", members)
+    listed = batfm.catalog(tmp_path / "in", tmp_path / "m.jsonl").out
+    for source in (tmp_path / "in", listed, batfm.stage(tmp_path / "in", tmp_path / "staged").out):
+        groups = Counter(group_of(entry) for entry in Inputs(source))
+        assert sorted(groups.values()) == [1, 1, 2, 2, 2]

@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from matplotlib import image
 from PIL import Image
 from sounds import add_calls, feeding
+from tar_files import write_tar
 
 import batfm
 from batfm.echolocation.finder import find_calls
@@ -158,6 +159,15 @@ def test_batbots_metadata_puts_calls_back_where_they_were(tmp_path):
     for path in as_batbot(tmp_path, calls(), PIECES_S):
         assert_has_the_calls(picture_of(path))
         assert read_header(entry(path)).duration_s == pytest.approx(0.4, abs=0.001)
+
+
+def test_batbots_metadata_is_found_in_a_tar(tmp_path):
+    _, compressed = as_batbot(tmp_path, calls(), PIECES_S)
+    members = {file.name: file.read_bytes() for file in (compressed, tmp_path / "a.metadata.json")}
+    (line,) = read_lines(
+        batfm.catalog(write_tar(tmp_path / "a.tar", members), tmp_path / "m.jsonl")
+    )
+    assert line["duration_s"] == pytest.approx(0.4, abs=0.001)
 
 
 def test_without_metadata_batbots_calls_are_whole_and_apart(tmp_path):

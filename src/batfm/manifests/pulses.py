@@ -3,8 +3,10 @@
 import os
 import re
 
+from batfm.manifests.kinds import is_image
 from batfm.manifests.manifest import Entry
 from batfm.manifests.times import time_in_name
+from batfm.storage.members import as_member, file_of
 
 _KEYS = ("source_path", "recording", "recording_id")
 _SHARED_BY_RECORDINGS = ("label", "genus", "species", "site", "device")
@@ -38,11 +40,18 @@ def image_recording(entry: Entry, is_narrow: bool = False) -> str | None:
     """
     form = entry.get("image")
     rule = str((form.get("recording") if isinstance(form, dict) else None) or "auto")
-    folder, name = os.path.split(entry.path)
+    # A staged copy or a tar's sample goes by the name of the image that it was made from.
+    stated = _stated(entry)
+    original = stated if stated and is_image(stated) else None
+    path = original or entry.path
+    member = as_member(path)  # without its tar, since a recording's pulses may lie in several
+    folder, name = os.path.split(member.name if member else path)
     if rule == "auto":
-        return _stated(entry) or _in_name(entry, folder, name, is_narrow)
+        if stated and not original:
+            return stated
+        return _in_name(entry, folder, name, is_narrow) or original
     if rule in ("file", "folder"):
-        return folder if rule == "folder" else entry.path
+        return (folder or file_of(path)) if rule == "folder" else entry.path
     try:
         match = re.search(rule, name)
     except re.error:

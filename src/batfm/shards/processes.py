@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 import loky
@@ -15,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 _IDLE_S = 20
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_making_pool = threading.Lock()
 
 
 def attempt_in_process(
@@ -23,16 +25,24 @@ def attempt_in_process(
     """One process does them all. Call it from several threads to keep the others busy."""
     if not items:
         return []
-    pool = loky.get_reusable_executor(
-        processes, timeout=_IDLE_S, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD
-    )
+    with _making_pool:
+        pool = _pool(processes)
     try:
         return list(pool.submit(_attempt_all, work, items).result())
     except loky.BrokenProcessPool:
+        _pool.cache_clear()
         raise BatfmError(
             "a worker process was killed, perhaps for lack of memory; run the same command again "
             "with fewer --workers to resume"
         ) from None
+
+
+@lru_cache(1)
+def _pool(processes: int) -> loky.ProcessPoolExecutor:
+    """One for all threads. loky's reusable executor would start one for each."""
+    return loky.ProcessPoolExecutor(
+        processes, timeout=_IDLE_S, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
 
 
 def _attempt_all(work: Callable[[T], R], items: list[T]) -> list[R | BadRecording]:

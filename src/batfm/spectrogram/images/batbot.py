@@ -13,7 +13,9 @@ from scipy.ndimage import maximum_filter1d
 
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import open_input
+from batfm.manifests.manifest import Entry
 from batfm.spectrogram.images.regrid import MAX_DURATION_S, Scale
+from batfm.storage.members import as_member
 
 _NAME = re.compile(r"(?P<stem>.+)\.(?P<part>\d+)of\d+\.(?P<kind>(\w+\.)*)jpg$", re.I)
 _COLUMNS_A_FILE = 50_000
@@ -61,17 +63,14 @@ def is_batbot(path: str) -> bool:
     return bool(_NAME.match(path))
 
 
-def batbot_image(path: str, height: int) -> Batbot | None:
+def batbot_image(entry: Entry, height: int) -> Batbot | None:
     """From the metadata beside it or, if that is gone, from batbot's defaults."""
-    if not (name := _NAME.match(path)):
+    if not (name := _NAME.match(entry.path)):
         return None
     is_compressed, is_full_rate = (word in name["kind"] for word in ("compressed", "origsr"))
     first_column = (int(name["part"]) - 1) * _COLUMNS_A_FILE
     metadata = f"{name['stem']}.metadata.json"
-    try:
-        with open_input(metadata, whole=True) as file:
-            text = file.read()
-    except BadRecording:
+    if (text := _metadata_text(entry, metadata)) is None:
         if height != _ROWS and not is_full_rate:
             return None
         low_hz, high_hz = ((_FIRST_BIN - 0.5 + rows) * _ROW_HZ for rows in (0, height))
@@ -93,6 +92,16 @@ def batbot_image(path: str, height: int) -> Batbot | None:
         ) from None
     scale = Scale(pixel_s, min(rows) - half, max(rows) + half)
     return Batbot(scale, is_compressed, first_column, calls_s, stored["duration.ms"] / 1000)
+
+
+def _metadata_text(entry: Entry, path: str) -> bytes | None:
+    if as_member(entry.path):  # in a tar, the metadata has become the sample's keys
+        return orjson.dumps(entry.fields) if "segments" in entry.fields else None
+    try:
+        with open_input(path, whole=True) as file:
+            return file.read()
+    except BadRecording:
+        return None
 
 
 def _half_row(rows_hz: list[float]) -> float:

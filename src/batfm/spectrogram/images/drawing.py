@@ -37,7 +37,7 @@ class ImageFile:
     @cached_property
     def batbot(self) -> Batbot | None:
         is_asked = is_batbot(self.entry.path) and not self.form.high_hz
-        return batbot_image(self.entry.path, self.stored.shape[0]) if is_asked else None
+        return batbot_image(self.entry, self.stored.shape[0]) if is_asked else None
 
     @cached_property
     def reading(self) -> Reading:
