@@ -212,3 +212,12 @@ def test_buzzes_are_found_in_images_that_are_fine_enough_and_have_times(tmp_path
     assert (found["path"], float(found["end_s"])) == ("fine.png", pytest.approx(end_s, abs=0.01))
     coarse, unknown = (line["cause"] for line in read_lines(tmp_path / "b.skipped.jsonl"))
     assert "columns of 4 ms" in coarse and "times in this image are unknown" in unknown
+
+
+def test_a_folder_gives_one_of_batbots_pictures_of_each_recording(tmp_path):
+    whole, compressed = as_batbot(tmp_path / "in", calls(), PIECES_S)
+    alone = tmp_path / "in" / "b.01of01.compressed.jpg"
+    alone.write_bytes(compressed.read_bytes())
+    listed = read_lines(batfm.catalog(tmp_path / "in", tmp_path / "m.jsonl").out)
+    assert [line["path"] for line in listed] == [f"in/{whole.name}", f"in/{alone.name}"]
+    assert [x["path"] for x in read_lines(tmp_path / "m.skipped.jsonl")] == [str(compressed)]

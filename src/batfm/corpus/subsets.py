@@ -9,6 +9,7 @@ from pathlib import Path
 from batfm.labels.folds import FOLDS
 from batfm.labels.labelled import classes_of
 from batfm.manifests.manifest import Entry
+from batfm.storage.members import folder_of
 
 _DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
 
@@ -38,7 +39,7 @@ def grouped_by_site(entries: list[Entry]) -> list[Entry] | None:
 
     Where a line names no site, its folder does. A line's own group stands.
     """
-    folders = [Path(entry.path).parent.parts for entry in entries]
+    folders = [Path(folder_of(entry.path)).parts for entry in entries]
     levels = zip(*folders, strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     grouped, sites_of = [], defaultdict[str, set[str]](set)

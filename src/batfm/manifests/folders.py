@@ -15,6 +15,8 @@ from batfm.storage.parts import PARTS_FOLDER
 # The names that `batfm shard` writes. Other tools give their tars the same ones.
 _SHARD = re.compile(r"shard-\d{6,}\.tar")
 _BESIDE_SHARDS = ("index.npy", "noise.npy", "identities.npy", "sheet.png")
+_BATBOT_KINDS = ("", "origsr.", "compressed.", "compressed.origsr.")  # the best first
+_BATBOT = re.compile(r"(?P<stem>.+)\.\d+of\d+\.(?P<kind>(compressed\.)?(origsr\.)?)jpg", re.S)
 
 
 def scan_folder(top: str, exclude: PathLike | None, passed_over: Ledger) -> list[str]:
@@ -52,7 +54,19 @@ def files_and_tars(found: list[str], passed_over: Ledger) -> tuple[list[str], li
         for path in filter(is_image, files):
             passed_over.add(path, "an image in a folder of audio recordings")
         files = [path for path in files if not is_image(path)]
-    return files, tars
+    return _one_picture_each(files, passed_over), tars
+
+
+def _one_picture_each(files: list[str], passed_over: Ledger) -> list[str]:
+    """batbot draws a recording up to four times, and its calls must count once."""
+    drawn = [match for path in files if (match := _BATBOT.fullmatch(path))]
+    best: dict[str, int] = {}
+    for match in drawn:
+        best[match["stem"]] = min(best.get(match["stem"], 99), _BATBOT_KINDS.index(match["kind"]))
+    spare = {x[0] for x in drawn if _BATBOT_KINDS.index(x["kind"]) > best[x["stem"]]}
+    for path in sorted(spare):
+        passed_over.add(path, "batbot's fuller spectrogram of this recording is read instead")
+    return [path for path in files if path not in spare]
 
 
 def check_not_replaced(tars: list[str], out: PathLike) -> None:

@@ -18,17 +18,17 @@ class Box(NamedTuple):
     top: int
     right: int
     bottom: int
-    frame: int = 0  # lines on each side, within the box, that the axes are drawn over
+    frame: int = 0  # lines on the left and at the top, within the box, that the axes are drawn over
 
     def __str__(self) -> str:
         return ":".join(map(str, self[:4]))
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
         """The frame gives way to the pixels beside it, so that the plot keeps its scale."""
-        n = self.frame
-        inside = pixels[self.top + n : self.bottom - n, self.left + n : self.right - n]
-        widths = [(n, n), (n, n), (0, 0)][: pixels.ndim]
-        return np.pad(inside, widths, "edge") if n else np.ascontiguousarray(inside)
+        near, far = self.frame, max(self.frame - 1, 0)  # a line on the far edge lies outside it
+        inside = pixels[self.top + near : self.bottom - far, self.left + near : self.right - far]
+        widths = [(near, far), (near, far), (0, 0)][: pixels.ndim]
+        return np.pad(inside, widths, "edge") if near else np.ascontiguousarray(inside)
 
 
 def find_plot(pixels: np.ndarray) -> Box | None:
@@ -66,9 +66,9 @@ def is_paper(pixels: np.ndarray, paper: np.ndarray) -> np.ndarray:
 
 def _solid_box(ink: np.ndarray) -> Box | None:
     """The largest piece of ink without its ticks, if it has four straight edges."""
+    if int(ink.sum(0).max()) * int(ink.sum(1).max()) < _LEAST_AREA * ink.size / 2:
+        return None  # no line is long enough, as with a call on a flat background
     pieces = ndimage.find_objects(ndimage.label(ink)[0])
-    if not pieces:
-        return None
     rows, columns = max(pieces, key=lambda p: (p[0].stop - p[0].start) * (p[1].stop - p[1].start))
     piece = ink[rows, columns]
     solid = [np.flatnonzero(n >= _SOLID * n.max()) for n in (piece.sum(0), piece.sum(1))]

@@ -19,10 +19,12 @@ def lightness(levels: np.ndarray) -> float:
     Calls reach far from the background, and make a few columns stand out. Where they are too faint
     for that, the noise tells: in decibels, it has a long tail on its quiet side.
     """
-    up, down, background = _reach(levels)
-    reach = float(np.clip(math.log((up + 1) / (down + 1)), -2, 2))
-    if levels.dtype == np.uint8 and not _NEAR_THE_END < background < 255 - _NEAR_THE_END:
-        return reach + math.copysign(2, 128 - background)  # the noise is cut off
+    if levels.dtype == np.uint8:
+        background = median(levels[:: len(levels) // 32 + 1, :: levels.shape[1] // 32 + 1].ravel())
+        if not _NEAR_THE_END < background < 255 - _NEAR_THE_END:
+            return math.copysign(2, 128 - background)  # there is no room for calls beyond it
+    up, down = _reach(levels)
+    reach = math.log((up + 1) / (down + 1))
     if abs(reach) > _BEYOND_DOUBT:
         return 2 * reach
     edge, step = len(levels) // 16, len(levels) // 32 + 1
@@ -37,12 +39,12 @@ def lightness(levels: np.ndarray) -> float:
 
 
 def has_light_calls(levels: np.ndarray) -> bool:
-    up, down, _ = _reach(levels)
+    up, down = _reach(levels)
     return up > _STANDS_OUT * down
 
 
-def _reach(levels: np.ndarray) -> tuple[float, float, float]:
-    """How far smoothed pixels lie above their row's background, and below; and the background."""
+def _reach(levels: np.ndarray) -> tuple[float, float]:
+    """How far smoothed pixels lie above their row's background, and below."""
     # Cells of several pixels, in which speckle evens out and a call does not.
     side = max(len(levels) // 75, 2)
     cells = np.asarray(Image.fromarray(levels).reduce(side), np.float32)
@@ -57,7 +59,7 @@ def _reach(levels: np.ndarray) -> tuple[float, float, float]:
     padded = np.concatenate([np.full(4, rows[0]), rows, np.full(4, rows[-1])])
     rows = median(sliding_window_view(padded, 9))
     up, down = (np.sort(x)[-3:].mean() for x in (cells.max(1) - rows, rows - cells.min(1)))
-    return max(float(up), 0), max(float(down), 0), float(median(rows))
+    return max(float(up), 0), max(float(down), 0)
 
 
 def _skew(values: np.ndarray) -> np.ndarray:
