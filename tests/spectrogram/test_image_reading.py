@@ -214,7 +214,10 @@ def test_a_declaration_reads_as_people_type_it():
 
 
 @pytest.mark.parametrize("dpi", [100, 200, 300])
-def test_the_plot_is_where_matplotlib_put_it(tmp_path, dpi):
-    pixels = np.asarray(Image.open(draw(tmp_path / "a.png", DB, "viridis", dpi=dpi)))
+def test_the_plot_is_where_matplotlib_put_it_and_keeps_none_of_its_frame(tmp_path, dpi):
+    pixels = np.asarray(Image.open(draw(tmp_path / "a.png", DB, "gray_r", dpi=dpi)))
     true = np.array([1.25, 0.12 * 3.3, 9, 0.89 * 3.3]) * dpi
-    assert read_levels(pixels, Look()).box[:4] == pytest.approx(tuple(true), abs=1.1)
+    levels, box, *_ = read_levels(pixels, Look())
+    assert box[:4] == pytest.approx(tuple(true), abs=1.1)
+    edges = levels[0], levels[-1], levels[:, 0], levels[:, -1]
+    assert max(edge.mean() for edge in edges) < levels.mean() + 5

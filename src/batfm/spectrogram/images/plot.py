@@ -18,14 +18,15 @@ class Box(NamedTuple):
     top: int
     right: int
     bottom: int
-    frame: int = 0  # lines on the left and at the top, within the box, that the axes are drawn over
+    # The lines within it that the axes are drawn over: left and top, then right and bottom.
+    frame: tuple[int, int] | None = None
 
     def __str__(self) -> str:
         return ":".join(map(str, self[:4]))
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
         """The frame gives way to the pixels beside it, so that the plot keeps its scale."""
-        near, far = self.frame, max(self.frame - 1, 0)  # a line on the far edge lies outside it
+        near, far = self.frame or (0, 0)
         inside = pixels[self.top + near : self.bottom - far, self.left + near : self.right - far]
         widths = [(near, far), (near, far), (0, 0)][: pixels.ndim]
         return np.pad(inside, widths, "edge") if near else np.ascontiguousarray(inside)
@@ -115,7 +116,7 @@ def _without_frame(pixels: np.ndarray, box: Box) -> Box:
     half = (width - halo) // 2
     near, far = halo + half, halo + max(half, 1)
     edges = box.left + near, box.top + near, box.right - far, box.bottom - far
-    return Box(*edges, frame=width - near + 1)
+    return Box(*edges, frame=(width - near + 1, width - far + 1))
 
 
 def _default_axes(ink: np.ndarray) -> Box | None:
