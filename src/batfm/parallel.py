@@ -5,7 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import closing
+from itertools import islice
+from typing import TypeVar, cast
 
 from batfm.allocator import keep_some_freed_memory
 from batfm.errors import BadRecording
@@ -64,3 +66,14 @@ def map_recordings(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def map_batches(
+    work: Callable[[list[T]], list[R]], items: Iterable[T], size: int, workers: int | None
+) -> Generator[R, None, None]:
+    """For work so brief that handing each item to a thread would take longer than doing it."""
+    rest = iter(items)
+    batches = iter(lambda: list(islice(rest, size)), [])
+    with closing(map_recordings(work, batches, workers)) as results:
+        for _, done in results:
+            yield from cast(list[R], done)

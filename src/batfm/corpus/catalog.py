@@ -19,9 +19,10 @@ from batfm.spectrogram.grid import BATS
 from batfm.spectrogram.images.form import Images
 from batfm.spectrogram.source import open_source, read_header
 from batfm.storage.atomic import PathLike, output_file
-from batfm.storage.members import folder_of
-from batfm.storage.paths import full_path
+from batfm.storage.members import as_member, folder_of
+from batfm.storage.paths import full_path, is_s3
 
+_HEADERS_AT_ONCE = 64
 _UNVETTED_RANKS = {"header": -1, "auto": -2}
 
 
@@ -61,6 +62,9 @@ def catalog(
     table = _read_table(Path(labels), inputs) if labels else {}
     lines = _GivenLines(inputs, table, label_from_folder)
     step = Step("Cataloguing", _with_sound if listen else _header_fields, dict[str, Any], listen)
+    if not listen and as_member(first := next(iter(inputs)).path) and not is_s3(first):
+        # Reading a tar in order waits for nothing, so threads would only fight over Python.
+        step, job.workers = step._replace(batch=_HEADERS_AT_ONCE), workers or 1
     with job, write_manifest(path, job.stage(path)) as manifest:
         for entry, found in job.run(step, lines):
             sound = {"sound": found["sound"]} if "sound" in found else {}

@@ -22,7 +22,7 @@ from batfm.manifests.ledger import (
     ledger_beside,
 )
 from batfm.manifests.manifest import Entry
-from batfm.parallel import map_recordings
+from batfm.parallel import attempt, map_batches
 from batfm.progress import say, track
 from batfm.storage.cache import Cache, cache_key
 from batfm.storage.outputs import Outputs
@@ -47,6 +47,7 @@ class Step(NamedTuple, Generic[R]):
     # `settings` is then everything, besides the recording, that a result depends on.
     result_type: type[R] | None = None
     settings: object = None
+    batch: int = 1  # recordings that a thread takes at a time
 
 
 class Job:
@@ -123,7 +124,7 @@ class Job:
     def attempt(self, step: Step[R], entries: Entries) -> Results[R]:
         """Each recording, in order, with its result or the reason that it has none."""
         work = self._journalled(step) if step.result_type else step.work
-        results = _in_threads(work, entries, reading_threads(entries, self.workers))
+        results = _in_threads(work, entries, reading_threads(entries, self.workers), step.batch)
         return self.track(results, step.title, len(entries))
 
     def track(self, results: Generator[R, None, None], title: str, total: int) -> Iterator[R]:
@@ -197,7 +198,9 @@ class Job:
 
 
 def _in_threads(
-    work: Callable[[Entry], R], entries: Entries, threads: int | None
+    work: Callable[[Entry], R], entries: Entries, threads: int | None, batch: int
 ) -> Generator[tuple[Entry, R | BadRecording], None, None]:
     with threadpool_limits(1, "blas"):  # its own threads would fight those that read the files
-        yield from map_recordings(work, entries, threads)
+        yield from map_batches(
+            lambda some: [attempt(work, x) for x in some], entries, batch, threads
+        )

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from batfm.echolocation.patches import Patches, cut_patches, patches_of
 from batfm.errors import BadRecording
 from batfm.manifests.inputs import Inputs, is_image, open_input, reading_threads
 from batfm.manifests.manifest import Entry
-from batfm.parallel import attempt, cores, map_recordings
+from batfm.parallel import attempt, cores, map_batches, map_recordings
 from batfm.progress import Bar
 from batfm.shards.bundles import Bundles
 from batfm.shards.part import Cut
@@ -44,10 +44,8 @@ class Cutting:
         if not is_many or self._processes == 1:
             results = map_recordings(self._cut, items, threads)
             return (Cut(*item, patches) for item, patches in results)
-        batches = iter(lambda: list(islice(items, _BATCH)), [])
         threads = max(threads or 0, self._processes + 2)  # so that no process waits for a read
-        cuts = map_recordings(self._cut_batch, batches, threads)
-        return chain.from_iterable(cut for _, cut in cuts if isinstance(cut, list))
+        return map_batches(self._cut_batch, items, _BATCH, threads)
 
     def in_bundles(self, bundles: np.ndarray, bar: Bar) -> Iterator[tuple[int, list[Cut]]]:
         cuts = bar.count(self.cut_all(self.bundles.members(bundles)))

@@ -67,7 +67,8 @@ def _with_polarity(
 def _box(pixels: np.ndarray, plot: str) -> Box | None:
     if plot in ("auto", "whole"):
         return find_plot(pixels) if plot == "auto" and pixels.dtype == np.uint8 else None
-    box, (height, width) = Box(*map(int, plot.split(":"))), pixels.shape[:2]
+    left, top, right, bottom = map(int, plot.split(":"))
+    box, (height, width) = Box(left, top, right, bottom), pixels.shape[:2]
     if not (box.left < box.right <= width and box.top < box.bottom <= height):
         raise BadRecording(f"plot={plot} does not lie within its {width}×{height} pixels")
     return box
