@@ -53,13 +53,13 @@ def test_deep_images_share_one_range(tmp_path, suffix):
 
 
 def test_batbot_masks_and_waveplots_go_to_the_ledger(tmp_path):
-    for kind in ("compressed", "mask", "compressed.waveplot"):
+    for kind in ("compressed", "mask", "compressed.waveplot", "masked.origsr"):
         Image.fromarray(with_call(237, 600, 300)).save(tmp_path / f"a.01of01.{kind}.jpg")
     shards = batfm.shard(tmp_path, tmp_path / "shards")
     assert shards.summary["recordings"] == 1
     assert ["batbot" in x["cause"] for x in read_lines(shards.folder / "skipped.jsonl")] == [
         True
-    ] * 2
+    ] * 3
 
 
 def test_grids_do_not_mix(tmp_path):

@@ -18,7 +18,7 @@ _UNREAD_NAMES = {
     for pattern, cause in {
         **_OTHER_AUDIO,
         r"(^|\\)\._[^\\]*$": COMPANION,
-        r"\.\d+of\d+\.(.*\.)?(mask|masked|waveplot)\.jpg$": (
+        r"\.\d+of\d+\.(.*\.)?(mask|masked|waveplot)(\.origsr)?\.jpg$": (
             "a batbot mask or waveplot, not a spectrogram"
         ),
     }.items()
