@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from batfm.echolocation.patches import cut_patches
 from batfm.errors import BadRecording, BatfmError
 from batfm.spectrogram.grid import ImageScale, Look
-from batfm.spectrogram.images.colours import colours_of
+from batfm.spectrogram.images.colours import colours_of, undo
 from batfm.spectrogram.images.form import stated_form
 from batfm.spectrogram.images.reading import read_levels
 
@@ -221,3 +221,9 @@ def test_the_plot_is_where_matplotlib_put_it_and_keeps_none_of_its_frame(tmp_pat
     assert box[:4] == pytest.approx(tuple(true), abs=1.1)
     edges = levels[0], levels[-1], levels[:, 0], levels[:, -1]
     assert max(edge.mean() for edge in edges) < levels.mean() + 5
+
+
+def test_a_call_that_was_blended_with_its_background_keeps_its_level():
+    background, call = colours_of("jet")[[40, 232]]
+    blend = Image.new("RGBA", (1, 1), tuple(np.rint((background + call) / 2).astype(int)))
+    assert undo(np.asarray(blend), "jet")[0, 0] == pytest.approx(136, abs=16)

@@ -125,8 +125,19 @@ def _distances() -> _Memo:
 
 @cache
 def _places(name: str) -> _Memo:
+    """Resampling blends a thin call's colour with its background's, far off a map such as jet."""
+    own = colours_of(name)
+    low, high = (16 * ends + 8 for ends in np.triu_indices(16, 1))
+    shares = np.arange(1, 8)[:, None] / 8
+    blends = shares[..., None] * own[low] + (1 - shares[..., None]) * own[high]
+    colours = np.vstack([own, np.rint(blends).reshape(-1, 3)], dtype=np.float32)
+    places = np.append(np.arange(256), np.rint(shares * low + (1 - shares) * high))
+    # The map's own colours come first, and then blends of near ones.
+    variances = np.append(np.zeros(256), shares * (1 - shares) * (high - low) ** 2)
+    penalties = np.rint(0.3 * variances).astype(np.float32)
+
     def work(keys: np.ndarray) -> np.ndarray:
         rgb = keys[:, None] >> np.array([0, 8, 16]) & 255
-        return _squared_distances(rgb, colours_of(name)).argmin(1)
+        return places[(_squared_distances(rgb, colours) + penalties).argmin(1)]
 
     return _Memo(work, np.zeros(1 << 24, np.uint16))  # only the pages in use take memory
