@@ -12,7 +12,7 @@ from benchmarks.measure import Rate, copies, run_batfm, show
 
 import batfm
 from batfm.audio.anabat import read_sequence
-from batfm.manifests.inputs import is_zero_crossing
+from batfm.manifests.kinds import is_zero_crossing
 from batfm.manifests.manifest import Manifest
 
 

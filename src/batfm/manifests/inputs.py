@@ -14,7 +14,6 @@ import orjson
 from batfm.errors import BadRecording, BatfmError
 from batfm.manifests.folders import check_not_replaced, files_and_tars, scan_folder, scan_s3
 from batfm.manifests.kinds import is_image, is_media, is_recording, is_tar, why_unread
-from batfm.manifests.kinds import is_zero_crossing as is_zero_crossing
 from batfm.manifests.ledger import Ledger
 from batfm.manifests.manifest import MANIFEST_SUFFIXES, Entry, Manifest
 from batfm.manifests.tars import Tars, expand_braces, spool

@@ -9,6 +9,7 @@ from batfm.manifests.inputs import Inputs, is_image
 from batfm.manifests.manifest import Entry
 from batfm.manifests.pulses import image_recording
 from batfm.progress import track
+from batfm.spectrogram.dots import ranges
 
 _MOST_IMAGES = 128  # in a bundle, whose patches must fit in memory
 
@@ -50,6 +51,4 @@ class Bundles:
 
     def members(self, bundles: np.ndarray) -> np.ndarray:
         """The positions of their inputs, bundle after bundle."""
-        sizes = self.sizes(bundles)
-        shifts = np.repeat(self._starts[bundles] - np.cumsum(sizes) + sizes, sizes)
-        return self._members[np.arange(len(shifts)) + shifts]
+        return self._members[ranges(self._starts[bundles], self.sizes(bundles))]

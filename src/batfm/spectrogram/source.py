@@ -14,7 +14,7 @@ import numpy as np
 from batfm.audio.metadata import describe
 from batfm.audio.recording import Recording, open_recording
 from batfm.errors import BadRecording
-from batfm.manifests.inputs import is_image, is_zero_crossing
+from batfm.manifests.kinds import is_image, is_zero_crossing
 from batfm.manifests.manifest import Entry
 from batfm.spectrogram.dot_source import DotDrawing, read_dots
 from batfm.spectrogram.grid import BATS, AnyGrid, Grid

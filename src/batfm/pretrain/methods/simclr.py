@@ -1,7 +1,7 @@
 """SimCLR: two views of a recording pull together, and push from the rest of the batch.
 
-The loss is Lightly's `NTXentLoss`, except that it cannot leave a recording's other patches out of
-the negatives.
+It uses MoCo's loss, since Lightly's `NTXentLoss` cannot leave a recording's other patches out of
+the negatives. Where there are none, the two are equal.
 """
 
 import torch

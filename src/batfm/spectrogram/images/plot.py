@@ -21,9 +21,6 @@ class Box(NamedTuple):
     # The lines within it that the axes are drawn over: left and top, then right and bottom.
     frame: tuple[int, int] | None = None
 
-    def __str__(self) -> str:
-        return ":".join(map(str, self[:4]))
-
     def cut(self, pixels: np.ndarray) -> np.ndarray:
         """The frame gives way to the pixels beside it, so that the plot keeps its scale."""
         near, far = self.frame or (0, 0)
